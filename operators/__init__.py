@@ -1,0 +1,1 @@
+"""What is computed. `operators.base` states the contract; each folder holds one model."""

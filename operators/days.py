@@ -1,0 +1,39 @@
+"""Event time. Instants are microseconds since 1970 in UTC; days are local dates, counted alike."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+
+from state.arrays import Array
+
+SECOND_US = 1_000_000
+MINUTE_US = 60 * SECOND_US
+HOUR_US = 60 * MINUTE_US
+DAY_US = 24 * HOUR_US
+_EPOCH = date(1970, 1, 1)
+
+
+def local_us(ts_us: Array, timezone: str) -> Array:
+    """Return what the zone's clocks showed at each instant, in microseconds since 1970."""
+    zoned = pl.Series(ts_us, dtype=pl.Int64).cast(pl.Datetime("us", timezone))
+    return np.array(zoned.dt.replace_time_zone(None).to_physical())
+
+
+def day_number(day: date) -> int:
+    return (day - _EPOCH).days
+
+
+def day_text(day: int) -> str:
+    """Spell a day as records do: `YYYY-MM-DD`."""
+    return (_EPOCH + timedelta(int(day))).isoformat()
+
+
+def weekday(day: int) -> int:
+    """Return 0 for Monday, up to 6 for Sunday."""
+    return (day + _EPOCH.weekday()) % 7
+
+
+def ts_text(ts_us: Array | pl.Series) -> pl.Series:
+    """Spell instants as records do: ISO 8601 in UTC, with a fraction only where there is one."""
+    return pl.Series(ts_us).cast(pl.Datetime("us")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")

@@ -1,0 +1,124 @@
+"""The settings that all operators share, and how a section of settings is checked."""
+
+import re
+from collections.abc import Mapping
+from datetime import date
+from itertools import pairwise
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from operators.days import DAY_US, HOUR_US, MINUTE_US, SECOND_US
+from state.errors import SettingsError
+
+_UNITS_US = {"s": SECOND_US, "m": MINUTE_US, "h": HOUR_US, "d": DAY_US, "w": 7 * DAY_US}
+_LONGEST_US = 36_500 * DAY_US
+Parsed = TypeVar("Parsed")
+
+
+class Duration:
+    """A length of time, written as a number and a unit, such as `90s`, `10m` or `7d`."""
+
+    def __init__(self, text: object) -> None:
+        match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([smhdw])", str(text))
+        if not match:
+            raise ValueError(f"expected a duration such as 90s, 10m, 2h or 7d, got {text!r}")
+        self.us = round(float(match[1]) * _UNITS_US[match[2]])
+        if self.us > _LONGEST_US:
+            raise ValueError(f"expected at most 100 years, got {text!r}")
+        self._text = match[0]
+
+    @property
+    def days(self) -> int:
+        """The length in days, rounded up."""
+        return -(-self.us // DAY_US)
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A table of settings. `__post_init__` may raise ValueError("key: what is wrong")."""
+
+
+class Term(Section, frozen=True):
+    name: str
+    start: date
+    end: date
+
+    def __post_init__(self) -> None:
+        if self.end < self.start:
+            raise ValueError(f"end: {self.end} is before the start")
+
+
+class Behavior(Section, frozen=True):
+    """Which events make up a behaviour, and the layout of its daily vector."""
+
+    types: tuple[str, ...] | None = None
+    """By default, the one type that has the behaviour's name."""
+    features: Annotated[
+        tuple[Literal["count", "sum", "count_by_hour", "sum_by_slot"], ...],
+        msgspec.Meta(min_length=1),
+    ] = ("count", "sum")
+    hours: tuple[Annotated[int, msgspec.Meta(ge=0, le=23)], ...] = tuple(range(24))
+    slots: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.hours or len(set(self.hours)) < len(self.hours):
+            raise ValueError("hours: expected one or more different hours")
+        if "sum_by_slot" in self.features and not self.slots:
+            raise ValueError('slots: sum_by_slot needs start times, such as ["06:00", "10:00"]')
+        for slot in self.slots:
+            if not re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d", slot):
+                raise ValueError(f'slots: expected a time such as "06:30", got {slot!r}')
+        if any(first >= second for first, second in pairwise(self.slot_minutes)):
+            raise ValueError("slots: expected start times in rising order")
+
+    @property
+    def slot_minutes(self) -> list[int]:
+        return [int(slot[:-3]) * 60 + int(slot[-2:]) for slot in self.slots]
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """What every operator may read. Its own section comes from `section`."""
+
+    timezone: str = "UTC"
+    lateness: Duration = Duration("10m")
+    late_horizon: Duration = Duration("7d")
+    retention: Duration = Duration("400d")
+    history: Duration = Duration("1500d")
+    terms: tuple[Term, ...] = ()
+    behaviors: dict[str, Behavior] = {}
+    sections: dict[str, Any] = {}
+
+    def section(self, name: str, kind: type[Parsed]) -> Parsed:
+        """Check the table `name`, which may be absent, against `kind`."""
+        return parse(self.sections.get(name, {}), kind, name)
+
+    def behavior_types(self) -> dict[str, tuple[str, ...]]:
+        """Return the event types of each configured behaviour."""
+        return {
+            name: (name,) if behavior.types is None else behavior.types
+            for name, behavior in self.behaviors.items()
+        }
+
+
+def parse(table: Any, kind: type[Parsed], key: str = "") -> Parsed:
+    """Convert `table`, found under `key`, or raise a `SettingsError` that names the bad key."""
+    try:
+        return msgspec.convert(table, kind, strict=False, dec_hook=lambda made, raw: made(raw))
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        path = [key, place.strip("`.")]
+        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
+            problem = f"{unknown[1]}: no such setting"
+        if own := re.fullmatch(r"([\w-]+): (.*)", problem):
+            path, problem = [*path, own[1]], own[2]
+        problem = problem[0].lower() + problem[1:]
+        raise SettingsError(f"{'.'.join(filter(None, path))}: {problem}") from None
+
+
+def parse_each(tables: Any, kind: type[Parsed], key: str) -> Mapping[str, Parsed]:
+    """Convert a table of tables. Unlike msgspec, name the one at fault."""
+    named = parse(tables, dict[str, Any], key)
+    return {name: parse(table, kind, f"{key}.{name}") for name, table in named.items()}

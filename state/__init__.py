@@ -1,0 +1,1 @@
+"""What is remembered: tables of arrays, and the stores that keep them."""

@@ -1,0 +1,50 @@
+"""Array helpers that tables and operators share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop with numba: cached on disk, run without the GIL, dividing as numpy does."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def grown(array: Array, length: int) -> Array:
+    """Return `array` if it has `length` rows, and else a zero-padded copy with room to spare."""
+    if length <= len(array):
+        return array
+    larger = np.zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+def spans(starts: Array, lengths: Array) -> Array:
+    """Concatenate the index ranges that begin at `starts`."""
+    before = np.cumsum(lengths) - lengths
+    indices: Array = np.repeat(starts - before, lengths) + np.arange(lengths.sum())
+    return indices
+
+
+def digests(chunks: Sequence[bytes | memoryview]) -> Array:
+    """Hash each chunk to 64 bits, the same in every process and release."""
+    return np.fromiter(map(xxh3_64_intdigest, chunks), np.uint64, len(chunks))
+
+
+@kernel
+def mix(first: Any, second: Any) -> Any:
+    """Combine two uint64 keys, or arrays of them, into one. The order matters.
+
+    The scrambling is SplitMix64's. Stored state depends on it.
+    """
+    key = first * np.uint64(0x9E3779B97F4A7C15) + second
+    key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return key ^ (key >> np.uint64(31))

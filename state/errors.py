@@ -1,0 +1,25 @@
+"""Failures that the user can act on. They live on the lowest floor so that all can raise them."""
+
+
+class HabitusError(Exception):
+    """A failure whose message is one line that names the cause."""
+
+
+class SettingsError(HabitusError):
+    """A setting is wrong. The message names its key."""
+
+
+class InputError(HabitusError):
+    """A whole file or frame cannot be used. Single bad rows go to `rejected` instead."""
+
+
+class UnavailableError(HabitusError):
+    """A server does not answer, or cannot take writes for now."""
+
+
+class StateError(HabitusError):
+    """The stored state cannot be used as asked."""
+
+
+class FencedError(StateError):
+    """A commit was refused, because the store does not hold the commit that it builds on."""

@@ -1,0 +1,102 @@
+"""Texts and the small integer codes that stand for them."""
+
+from collections.abc import Mapping, Sequence
+from itertools import repeat
+
+import numpy as np
+import polars as pl
+
+from state.arrays import Array, digests, grown
+from state.store import Changes, Entries, Wanted
+from state.tables.base import Reach, Table
+
+
+class Names(Table):
+    """Gives each text the least free code.
+
+    Codes follow the order of arrival, so no day-level result may depend on their order. For an
+    order that the texts alone decide, use `keys`.
+    """
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._codes: dict[str, int] = {}
+        self._texts: list[str | None] = []
+        self._keys: Array = np.zeros(0, np.uint64)
+        self._series = pl.Series(dtype=pl.String)  # A prefix of `_texts`, to gather from.
+        self._free: list[int] = []  # Largest first.
+        self._changed: set[int] = set()
+
+    def __len__(self) -> int:
+        """Return a bound on the codes: all are below it."""
+        return len(self._texts)
+
+    @property
+    def keys(self) -> Array:
+        """The 64-bit hash of each code's text; 0 for a free code."""
+        return self._keys[: len(self)]
+
+    def find(self, texts: Sequence[str]) -> Array:
+        """Return the code of each text, or -1 where it has none."""
+        return np.fromiter(map(self._codes.get, texts, repeat(-1)), np.int32, len(texts))
+
+    def intern(self, texts: Sequence[str]) -> Array:
+        """Return the code of each text, giving codes to new ones in the order that they come."""
+        codes = self.find(texts)
+        unknown = np.flatnonzero(codes < 0)
+        if len(unknown):
+            repeated = [texts[index] for index in unknown.tolist()]
+            new = list(dict.fromkeys(repeated))
+            reused = [self._free.pop() for _ in range(min(len(new), len(self._free)))]
+            self._assign(new, [*reused, *range(len(self), len(self) + len(new) - len(reused))])
+            codes[unknown] = self.find(repeated)
+        return codes
+
+    def texts(self, codes: Array) -> pl.Series:
+        if len(self._series) < len(self):
+            self._series = self._series.extend(
+                pl.Series(self._texts[len(self._series) :], dtype=pl.String)
+            )
+        return self._series.gather(codes)
+
+    def release(self, codes: Array) -> None:
+        """Forget these texts, and free their codes."""
+        for code in codes.tolist():
+            del self._codes[self._texts[code]]
+            self._texts[code] = None
+            self._changed.add(code)
+        self._keys[codes] = 0
+        self._series = self._series.clear()
+        self._find_free()
+
+    def wanted(self, outline: int, reach: Reach) -> Wanted:
+        return {self.name: None}
+
+    def load(self, outline: int, found: Mapping[str, Entries]) -> None:
+        entries = found[self.name]
+        self._texts, self._keys = [None] * outline, np.zeros(outline, np.uint64)
+        self._assign([text.decode() for text in entries.values()], list(map(int, entries)))
+        self._changed.clear()
+        self._find_free()
+
+    def save(self, changes: Changes) -> int:
+        for code in self._changed:
+            if (text := self._texts[code]) is None:
+                changes.delete(self.name, b"%d" % code)
+            else:
+                changes.put(self.name, b"%d" % code, text.encode())
+        self._changed.clear()
+        return len(self)
+
+    def _assign(self, texts: list[str], codes: list[int]) -> None:
+        self._texts += [None] * (max(codes, default=-1) + 1 - len(self))
+        for code, text in zip(codes, texts, strict=True):
+            self._texts[code] = text
+        self._codes.update(zip(texts, codes, strict=True))
+        self._keys = grown(self._keys, len(self))
+        self._keys[codes] = digests([text.encode() for text in texts])
+        self._series = self._series.head(min(codes, default=0))
+        self._changed.update(codes)
+
+    def _find_free(self) -> None:
+        self._free = np.flatnonzero(self.keys == 0)[::-1].tolist()
