@@ -118,6 +118,9 @@ class UserRows(Rows):
         for values in self.columns().values():
             values[users] = 0
 
+    def forget(self, users: Array) -> None:
+        self.retire(users)
+
     def wanted(self, outline: int, reach: Reach) -> Wanted:
         if reach.user is None:
             return {self.name: None}
