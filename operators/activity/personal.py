@@ -136,10 +136,11 @@ def _regress(
     of the identity. Two more rows border it, one for the coming day and one for the readings.
     Eliminating the past days leaves v and ℓ − m in that border.
     """
-    covariance = np.zeros((WINDOW_DAYS + 1, _BLOCK_USERS))
-    weight = np.zeros((WINDOW_DAYS + 1, _BLOCK_USERS))
-    residual = np.zeros((WINDOW_DAYS + 1, _BLOCK_USERS))
-    system = np.zeros((WINDOW_DAYS + 2, WINDOW_DAYS + 1, _BLOCK_USERS))
+    # Single precision is enough: τ < 1, so the eigenvalues lie between 1 and about 115.
+    covariance = np.zeros((WINDOW_DAYS + 1, _BLOCK_USERS), np.float32)
+    weight = np.zeros((WINDOW_DAYS + 1, _BLOCK_USERS), np.float32)
+    residual = np.zeros((WINDOW_DAYS + 1, _BLOCK_USERS), np.float32)
+    system = np.zeros((WINDOW_DAYS + 2, WINDOW_DAYS + 1, _BLOCK_USERS), np.float32)
     lags = np.zeros(WINDOW_DAYS + 1, np.int64)
     for first in range(0, len(users), _BLOCK_USERS):
         lanes = min(_BLOCK_USERS, len(users) - first)
@@ -149,7 +150,7 @@ def _regress(
             for lag in range(WINDOW_DAYS + 1):
                 blend = _TAPER[lag] * lag_sums[user, lag] + _POOLING * pooled[lag]
                 covariance[lag, lane] = _BIAS_VARIANCE + scale * blend
-                precision = np.float64(precisions[user, slots[lag]])
+                precision = precisions[user, slots[lag]]
                 weight[lag, lane] = math.sqrt(precision) if precision > _MIN_PRECISION else 0.0
                 residual[lag, lane] = readings[user, slots[lag]] - level[first + lane]
             weight[0, lane], residual[0, lane] = 1.0, 0.0
@@ -167,29 +168,29 @@ def _regress(
             lag = lags[row]
             for column in range(row + 1):
                 other = lags[column]
-                noise = 1.0 if row == column and row < past else 0.0
-                for lane in range(_BLOCK_USERS):
+                noise = np.float32(row == column and row < past)
+                for lane in range(lanes):
                     both = weight[lag, lane] * weight[other, lane]
                     system[row, column, lane] = both * covariance[other - lag, lane] + noise
-            for lane in range(_BLOCK_USERS):
+            for lane in range(lanes):
                 system[past + 1, row, lane] = weight[lag, lane] * residual[lag, lane]
 
-        _eliminate(system, past)
+        _eliminate(system, past, lanes)
         for lane in range(lanes):
             variance[first + lane] = system[past, past, lane]
             mean[first + lane] = level[first + lane] - system[past + 1, past, lane]
 
 
 @kernel
-def _eliminate(system: Array, pivots: int) -> None:
+def _eliminate(system: Array, pivots: int, lanes: int) -> None:
     """Take `pivots` steps of LDLᵀ on each lane's lower triangle, which has two rows more."""
-    factor = np.empty(_BLOCK_USERS)
+    factor = np.empty(lanes, np.float32)
     for pivot in range(pivots):
         for column in range(pivot + 1, pivots + 1):
-            for lane in range(_BLOCK_USERS):
+            for lane in range(lanes):
                 factor[lane] = system[column, pivot, lane] / system[pivot, pivot, lane]
             for row in range(column, pivots + 2):
-                for lane in range(_BLOCK_USERS):
+                for lane in range(lanes):
                     system[row, column, lane] -= factor[lane] * system[row, pivot, lane]
 
 
