@@ -1,0 +1,147 @@
+"""The live operator: each user's walk state, and a next action for every event."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from operators.base import RECORD, Batch, Operator, Outputs, Schema, World
+from operators.days import ts_text
+from operators.sequence import history
+from operators.sequence.index import ABSENT
+from operators.sequence.kneser_ney import FIRST_DISCOUNT, FIRST_STRENGTH, LEVEL, ORDERS
+from operators.sequence.mixture import WALK, Answers, Arrivals, Model, Scratch, Users, advance
+from operators.sequence.options import read_options
+from operators.sequence.ranking import Ballot
+from operators.sequence.shared import SharedCounts
+from operators.sequence.symbols import Symbols
+from state.arrays import Array
+from state.tables import Document, UserLists, UserRows
+from state.tables.rows import Columns
+
+BEST = 5
+NEXT_ACTION: Schema = {
+    **RECORD,
+    "ts": pl.String,
+    "after": pl.String,
+    "actions": pl.List(pl.String),
+    "p": pl.List(pl.Float64),
+}
+_USER_COLUMNS: Columns = {"walk": WALK, "actions": (np.int32, BEST), "p": (np.float64, BEST)}
+"""Beside the walk, the latest prediction, so that a lookup needs no shared counts."""
+_MILLION = 1e6
+
+
+class Parameters(msgspec.Struct):
+    """What the mixture has learned about itself."""
+
+    weights: list[float]
+    """Of the shared part, the user's own and recency."""
+    discounts: list[list[float]]
+    """D, for the shared model and for the user's own, by order."""
+    strengths: list[list[float]]
+    """θ, likewise."""
+
+
+class NextAction(Operator):
+    """Publishes exactly one `next-action` record for each event, after learning from it."""
+
+    name = "sequence"
+    reader = "live"
+    emits: ClassVar[Mapping[str, Schema]] = {"next-action": NEXT_ACTION}
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._options = read_options(world)
+        self._symbols = Symbols(world, self.name, self._options)
+        self._shared = SharedCounts(world.scope, "sequence.pairs")
+        self._histories = world.scope.add(UserLists("sequence.histories"))
+        self._users = world.scope.add(UserRows("sequence.users", _USER_COLUMNS))
+        first = Parameters(
+            [1 / 3] * 3, [[FIRST_DISCOUNT] * ORDERS] * 2, [[FIRST_STRENGTH] * ORDERS] * 2
+        )
+        self._parameters = world.scope.add(Document("sequence.parameters", first))
+
+    def restore(self) -> None:
+        self._symbols.restore()
+        self._shared.restore()
+        self._size_scratch()
+
+    def on_events(self, batch: Batch) -> Outputs:
+        symbols = self._symbols.learn(batch)
+        if len(self._symbols.names) > len(self._ballot.scores):
+            self._size_scratch()
+        answers = self._answer(batch, symbols)
+        return {"next-action": self._records(batch, symbols, answers)}
+
+    def describe(self, user: int) -> dict[str, Any]:
+        walk, actions = self._users["walk"][user], self._users["actions"][user]
+        if not walk["events"]:
+            return {}
+        steps = self._histories[user]
+        context = [history.symbol_of(step) for step in steps[len(steps) - walk["depth"] :]]
+        names, known = self._symbols.names, actions != ABSENT
+        return {
+            "events": int(walk["events"]),
+            "walk": names.texts(np.array(context, np.int32)).to_list(),
+            "actions": names.texts(actions[known]).to_list(),
+            "p": self._users["p"][user][known].tolist(),
+        }
+
+    def _size_scratch(self) -> None:
+        symbols = 2 * len(self._symbols.names)
+        self._scratch, self._ballot = Scratch.sized(symbols), Ballot.sized(symbols)
+
+    def _answer(self, batch: Batch, symbols: Array) -> Answers:
+        size, lists, parameters = len(batch), self._histories, self._parameters.value
+        present, arrivals = np.unique(batch.user, return_counts=True)
+        lists.reserve(present, np.minimum(lists.length[present] + arrivals, history.MAX_STEPS))
+        users = Users(self._users["walk"], lists.pool.view(np.uint32), lists.start, lists.length)
+        columns = (batch.user, symbols, batch.ts_us, batch.session_key, batch.late, batch.ahead)
+        # Strided or read-only columns would each make numba compile everything again.
+        events = Arrivals(*(np.require(column, requirements=("C", "W")) for column in columns))
+        levels, weights = np.zeros((2, ORDERS), LEVEL), np.array(parameters.weights)
+        levels["discount"], levels["strength"] = parameters.discounts, parameters.strengths
+        model = Model(levels[0], levels[1], weights, self._options.merge_repeats, history.MAX_STEPS)
+        answers = Answers(
+            np.zeros(size, np.int64),
+            np.full((size, BEST), ABSENT, np.int32),
+            np.full((size, BEST), -1.0),
+        )
+        done = 0
+        while done < size:
+            tree = self._shared.open(size - done)
+            done = advance(done, events, users, model, tree, self._scratch, self._ballot, answers)
+            self._shared.close()
+        self._parameters.value = Parameters(
+            weights.tolist(), levels["discount"].tolist(), levels["strength"].tolist()
+        )
+        # Rounding down keeps the sum within 1; the nudge keeps an exact half from being 0.499999.
+        answers.p[:] = np.floor(answers.p * _MILLION + 1e-6) / _MILLION
+        latest = np.flatnonzero(answers.number == users.walks["events"][batch.user])
+        self._users["actions"][batch.user[latest]] = answers.actions[latest]
+        self._users["p"][batch.user[latest]] = answers.p[latest]
+        return answers
+
+    def _records(self, batch: Batch, symbols: Array, answers: Answers) -> pl.DataFrame:
+        names, shape = self._symbols.names, answers.actions.shape
+        user, ts = self.world.users.texts(batch.user), ts_text(batch.ts_us)
+        actions = names.texts(np.maximum(answers.actions, 0).ravel()).reshape(shape)
+        actions = actions.cast(pl.List(pl.String))
+        p = pl.Series(answers.p.ravel()).reshape(shape).cast(pl.List(pl.Float64))
+        if (answers.actions[:, -1] == ABSENT).any():
+            lengths = pl.lit(pl.Series((answers.actions != ABSENT).sum(axis=1)))
+            actions, p = actions.list.head(lengths), p.list.head(lengths)
+        return pl.DataFrame(
+            {
+                "id": ts + "/" + pl.Series(answers.number).cast(pl.String) + "/" + user,
+                "version": np.ones(len(batch), np.int64),
+                "user": user,
+                "ts": ts,
+                "after": names.texts(symbols),
+                "actions": actions,
+                "p": p,
+            }
+        )

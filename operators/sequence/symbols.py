@@ -1,0 +1,108 @@
+"""The alphabet: which symbol an event is, and how that symbol is spelled."""
+
+from enum import Enum, auto
+
+import numpy as np
+import polars as pl
+
+from operators.base import Batch, Events, World
+from operators.sequence.index import ABSENT, build_index, extend_index, slot_of
+from operators.sequence.options import Options
+from state.arrays import Array, kernel, mix
+from state.tables import Names, Rows
+
+MAX_SYMBOLS = 250_000
+"""Past this many, an event with a new symbol is known by its type alone."""
+SPARE_TYPES = 10_000
+"""Past this many more, an event with a new type is known as `OTHER`."""
+OTHER = "(other)"
+
+_ENTRY = np.dtype([("key", np.uint64), ("code", np.int64)])
+
+
+class _Detail(Enum):
+    """How much of an event its symbol tells, from the most to the least."""
+
+    OBJECT = auto()
+    TYPE = auto()
+    NOTHING = auto()
+
+
+class Symbols:
+    """Gives symbols their codes, in order of arrival. A code is never taken back.
+
+    Events are looked up by a hash of their type and object, so only a new symbol is ever spelled.
+    """
+
+    def __init__(self, world: World, owner: str, options: Options) -> None:
+        self.names = world.scope.add(Names(f"{owner}.symbols"))
+        self._entries = world.scope.add(Rows(f"{owner}.symbol_keys", {"entry": _ENTRY}))
+        self._types = world.types
+        self._limits = {
+            _Detail.OBJECT: MAX_SYMBOLS,
+            _Detail.TYPE: MAX_SYMBOLS + SPARE_TYPES,
+            _Detail.NOTHING: MAX_SYMBOLS + SPARE_TYPES + 1,
+        }
+        if options.symbol == "type":
+            del self._limits[_Detail.OBJECT]
+
+    def restore(self) -> None:
+        self._slots = build_index(self._entries["entry"], len(self._entries))
+
+    def learn(self, batch: Batch) -> Array:
+        """Return each event's symbol, giving codes to new ones for as long as there is room."""
+        codes = np.full(len(batch), ABSENT, np.int64)
+        for detail, limit in self._limits.items():
+            keys = self._keys(batch, detail)
+            unknown = self._fill(codes, keys)
+            if len(unknown) and (room := limit - len(self._entries)) > 0:
+                firsts = np.unique(keys[unknown], return_index=True)[1]
+                new = unknown[np.sort(firsts)[:room]]
+                self._add(keys[new], self._spell(batch, new, detail))
+                unknown = self._fill(codes, keys)
+            if not len(unknown):
+                break
+        return codes
+
+    def find(self, events: Events) -> Array:
+        """Return the symbols of events that `learn` has been given."""
+        codes = np.full(len(events), ABSENT, np.int64)
+        for detail in self._limits:
+            if not len(self._fill(codes, self._keys(events, detail))):
+                break
+        return codes
+
+    def _keys(self, events: Events, detail: _Detail) -> Array:
+        if detail is _Detail.NOTHING:
+            return np.zeros(len(events), np.uint64)
+        keys: Array = self._types.keys[events.type]
+        if detail is _Detail.TYPE:
+            return keys
+        return np.where(events.object_key == 0, keys, mix(keys, events.object_key))
+
+    def _spell(self, batch: Batch, events: Array, detail: _Detail) -> list[str]:
+        if detail is _Detail.NOTHING:
+            return [OTHER]
+        texts = self._types.texts(batch.type[events])
+        if detail is _Detail.OBJECT:
+            texts = (texts + "+" + batch.object.gather(events).cast(pl.String)).fill_null(texts)
+        return texts.to_list()
+
+    def _add(self, keys: Array, texts: list[str]) -> None:
+        entries = np.zeros(len(keys), _ENTRY)
+        entries["key"], entries["code"] = keys, self.names.intern(texts)
+        self._entries.append(entry=entries)
+        self._slots = extend_index(self._slots, self._entries["entry"], len(entries))
+
+    def _fill(self, codes: Array, keys: Array) -> Array:
+        """Fill in the absent codes that `keys` can give, and return where some still are."""
+        _look_up(self._slots, self._entries["entry"], keys, codes)
+        return np.flatnonzero(codes == ABSENT)
+
+
+@kernel
+def _look_up(slots: Array, entries: Array, keys: Array, codes: Array) -> None:
+    for event in range(len(keys)):
+        row = slots[slot_of(slots, entries, keys[event])]
+        if codes[event] == ABSENT and row != ABSENT:
+            codes[event] = entries[row]["code"]
