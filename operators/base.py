@@ -1,6 +1,6 @@
 """The operator contract.
 
-An operator declares its tables when it is made, and changes them in at most two hooks. It knows
+An operator declares its tables when it is made, and changes them in its hooks. It knows
 nothing of Kafka, Redis or the wall clock. Checkpoints, lookups and forgetting follow from the
 tables, so whatever else it holds must be a cache that `restore` can build again.
 
@@ -82,8 +82,6 @@ class Day:
 
     They are ordered by key.
     """
-    side: Mapping[str, pl.DataFrame]
-    """The side records that arrived since the last close, by input; empty inputs are left out."""
 
 
 @dataclass(frozen=True)
@@ -112,11 +110,17 @@ class Operator:
         self.world = world
 
     def restore(self) -> None:
-        """Build caches anew. Called before any hook, and after forgetting users or skipping days."""
+        """Build caches anew: before any hook, and after forgetting users or skipping days."""
 
     def on_events(self, batch: Batch) -> Outputs:
         """Take one or more events as they arrive."""
         return {}
+
+    def on_side(self, name: str, rows: pl.DataFrame, next_day: int) -> None:
+        """Take side records, such as `friends`, with users as codes.
+
+        `next_day` begins at the next close. It is 0 until a day has closed.
+        """
 
     def on_day(self, day: Day, upstream: Mapping[str, Rows]) -> Outputs:
         """Take a sealed day, after the operators in `reads` have taken it."""

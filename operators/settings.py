@@ -1,7 +1,6 @@
 """The settings that all operators share, and how a section of settings is checked."""
 
 import re
-from collections.abc import Mapping
 from datetime import date
 from itertools import pairwise
 from typing import Annotated, Any, Literal, TypeVar
@@ -79,6 +78,28 @@ class Behavior(Section, frozen=True):
         return [int(slot[:-3]) * 60 + int(slot[-2:]) for slot in self.slots]
 
 
+class Risk(Section, frozen=True):
+    below: float | None = None
+    above: float | None = None
+    label: str | int | None = None
+
+
+class Outcome(Section, frozen=True):
+    inactive_for: Duration | None = None
+    sum: str | None = None
+    count: str | None = None
+
+
+class Task(Section, frozen=True):
+    """Something to predict about each user for a term."""
+
+    kind: Literal["regression", "classification"] | None = None
+    behaviors: tuple[str, ...] | None = None
+    observe_days: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    risk: Risk | None = None
+    outcome: Outcome | None = None
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """What every operator may read. Its own section comes from `section`."""
 
@@ -89,6 +110,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     history: Duration = Duration("1500d")
     terms: tuple[Term, ...] = ()
     behaviors: dict[str, Behavior] = {}
+    tasks: dict[str, Task] = {}
     sections: dict[str, Any] = {}
 
     def section(self, name: str, kind: type[Parsed]) -> Parsed:
@@ -118,7 +140,7 @@ def parse(table: Any, kind: type[Parsed], key: str = "") -> Parsed:
         raise SettingsError(f"{'.'.join(filter(None, path))}: {problem}") from None
 
 
-def parse_each(tables: Any, kind: type[Parsed], key: str) -> Mapping[str, Parsed]:
+def parse_each(tables: Any, kind: type[Parsed], key: str) -> dict[str, Parsed]:
     """Convert a table of tables. Unlike msgspec, name the one at fault."""
     named = parse(tables, dict[str, Any], key)
     return {name: parse(table, kind, f"{key}.{name}") for name, table in named.items()}

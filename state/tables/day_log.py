@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from state.arrays import Array
 from state.store import Changes, Entries, Wanted
 from state.tables.base import Reach, Table
@@ -48,6 +50,12 @@ class DayLog(Table):
             self._rows[day] = self._new_rows(day)
         self._touched.add(day)
         return self._rows[day]
+
+    def append(self, days: Array, **values: Array) -> None:
+        """File each row under its day."""
+        for day in np.unique(days).tolist():
+            rows = days == day
+            self[day].append(**{column: value[rows] for column, value in values.items()})
 
     def days(self) -> list[int]:
         """List the days in memory, oldest first."""

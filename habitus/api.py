@@ -1,0 +1,88 @@
+"""The Python API: data frames or files in, data frames out."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Protocol
+
+import polars as pl
+
+from state.connect import open_store
+from state.errors import InputError
+from stream.config import load_config
+from stream.files import runner
+from stream.files.outputs import Frames
+from stream.files.runner import Summary
+from stream.files.sources import Source
+from stream.lookup import describe_user
+
+
+class ArrowTable(Protocol):
+    """A data frame of polars, pandas, pyarrow, DuckDB or the like."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Table = str | PathLike[str] | ArrowTable
+"""A data frame, or the path of a JSON Lines, CSV or Parquet file."""
+Settings = str | Path | Mapping[str, Any] | None
+"""The path of a TOML file, or the same settings as a dict."""
+
+
+@dataclass(frozen=True)
+class Results:
+    """The records of a run. The frame of an operator that is off is empty."""
+
+    next_action: pl.DataFrame
+    features: pl.DataFrame
+    friendships: pl.DataFrame
+    activity: pl.DataFrame
+    rejected: pl.DataFrame
+    summary: Summary
+
+
+def run(
+    events: Table | Sequence[Table],
+    *,
+    config: Settings = None,
+    friends: Table | None = None,
+    state: str | Path | None = None,
+    final: bool = False,
+) -> Results:
+    """Run events through the engine in time order, and return everything that it publishes.
+
+    `events` need the columns `user`, `ts` and `type`. `friends` are declared friendships.
+    With `state`, a folder or a Redis URL, the run carries on from the last one, and its last day
+    stays open unless it is `final`. Bad rows come back in `rejected`; anything else that is wrong
+    raises a `HabitusError`.
+    """
+    settings = load_config(config)
+    tables = events if isinstance(events, list | tuple) else [events]
+    side = {} if friends is None else {"friends": _source(friends)}
+    sink = Frames()
+    namespace = settings.engine.namespace
+    with nullcontext() if state is None else closing(open_store(state, namespace)) as store:
+        sources = [_source(table) for table in tables]
+        summary = runner.run(sources, side, settings, sink, store, final=final or state is None)
+    names = ("next-action", "features", "friendships", "activity", "rejected")
+    frames = {n.replace("-", "_"): sink.parts.get(n, [pl.DataFrame()])[0] for n in names}
+    return Results(**frames, summary=summary)
+
+
+def user(id: str | int, *, state: str | Path, config: Settings = None) -> dict[str, Any] | None:
+    """Return all that `state` knows of a user, or None. Of `config`, only `namespace` matters."""
+    with closing(open_store(state, load_config(config).engine.namespace, create=False)) as store:
+        return describe_user(str(id), store)
+
+
+def _source(table: Any) -> Source:
+    if isinstance(table, str | PathLike):
+        return Path(table)
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise InputError(f"expected a data frame or a path, got {type(table).__name__}")
+    try:
+        return pl.DataFrame(table)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"cannot read the data frame: {error}") from error

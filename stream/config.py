@@ -1,0 +1,136 @@
+"""All settings: read from a TOML file or a dict, overridden by the environment, then checked."""
+
+import logging
+import os
+import tomllib
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from operators.base import Operator, ReaderName
+from operators.days import local_us
+from operators.registry import ALWAYS, MODELS
+from operators.settings import Behavior, Duration, Section, Settings, Task, parse, parse_each
+from state.errors import SettingsError
+
+log = logging.getLogger(__name__)
+
+DEFAULT_FILE = Path("habitus.toml")
+_SHARED_KEYS = set(Settings.__struct_fields__) - {"sections"}
+_RESERVED_MODELS = {"rate"}
+
+
+class Input(Section, frozen=True):
+    """The column or JSON key that holds each field of an event."""
+
+    user: str = "user"
+    ts: str = "ts"
+    type: str = "type"
+    object: str = "object"
+    value: str = "value"
+    session: str = "session"
+    id: str = "id"
+    ts_format: str | None = None
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise ValueError(f"encoding: no such encoding: {self.encoding!r}") from None
+        if self.ts_format is not None:
+            try:
+                pl.Series([""]).str.to_datetime(self.ts_format, strict=False)
+            except pl.exceptions.PolarsError as error:
+                raise ValueError(f"ts_format: {str(error).splitlines()[0]}") from None
+
+
+class Engine(Section, frozen=True):
+    """The top-level settings that operators do not see."""
+
+    operators: tuple[str, ...] = tuple(MODELS)
+    namespace: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$")] = "habitus"
+    idle_after: Duration = Duration("10s")
+    input: Input = Input()
+
+    def __post_init__(self) -> None:
+        for name in self.operators:
+            if name in _RESERVED_MODELS:
+                log.warning("operators: this release has no %r operator, so it is left out", name)
+            elif name not in MODELS:
+                raise ValueError(f"operators: {name!r} is not one of {', '.join(MODELS)}")
+
+
+class Config:
+    """Checked settings. Each operator checks its own section when it is made."""
+
+    def __init__(self, table: Mapping[str, Any]) -> None:
+        self.table = dict(table)
+        shared = {key: value for key, value in table.items() if key in _SHARED_KEYS}
+        sections = {key: value for key, value in table.items() if key in MODELS}
+        rest = {key: value for key, value in table.items() if key not in shared | sections}
+        self.engine = parse(rest, Engine)
+        self.settings = msgspec.structs.replace(
+            parse(shared | {"behaviors": {}, "tasks": {}}, Settings),
+            behaviors=parse_each(table.get("behaviors", {}), Behavior, "behaviors"),
+            tasks=parse_each(table.get("tasks", {}), Task, "tasks"),
+            sections=sections,
+        )
+        _check_timezone(self.settings.timezone)
+
+    def operators(self, reader: ReaderName) -> list[type[Operator]]:
+        """List the operators of a reader, in the order in which they run."""
+        chosen = [kind for name in MODELS if name in self.engine.operators for kind in MODELS[name]]
+        return [kind for kind in (*ALWAYS, *chosen) if kind.reader == reader]
+
+
+def load_config(source: str | Path | Mapping[str, Any] | None) -> Config:
+    """Read settings from a file or a table, and lay the `HABITUS_*` variables over them."""
+    table = _read_toml(Path(source)) if isinstance(source, str | Path) else dict(source or {})
+    return Config(_with_environment(deepcopy(table), os.environ))
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise SettingsError(f"{path} is not valid TOML: {error}") from error
+
+
+def _with_environment(table: dict[str, Any], environment: Mapping[str, str]) -> dict[str, Any]:
+    """`HABITUS_TIMEZONE` sets `timezone`, and `HABITUS_FRIENDSHIP_WINDOW` `friendship.window`."""
+    for variable, text in environment.items():
+        if not variable.startswith("HABITUS_"):
+            continue
+        key = variable.removeprefix("HABITUS_").lower()
+        section, _, inner = key.partition("_")
+        if key in _SHARED_KEYS or key in Engine.__struct_fields__:
+            table[key] = _variable_value(variable, text)
+        elif section in (*MODELS, "input") and isinstance(table.setdefault(section, {}), dict):
+            table[section][inner.lstrip("_")] = _variable_value(variable, text)
+    return table
+
+
+def _variable_value(variable: str, text: str) -> Any:
+    if not text.startswith(("[", "{")):
+        return text
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except ValueError as error:
+        raise SettingsError(f"{variable}: not a TOML list or table: {error}") from error
+
+
+def _check_timezone(timezone: str) -> None:
+    try:
+        local_us(np.zeros(1, np.int64), timezone or "?")
+    except pl.exceptions.PolarsError:
+        raise SettingsError(
+            f"timezone: expected a zone such as Europe/Paris, got {timezone!r}"
+        ) from None

@@ -1,0 +1,1 @@
+"""The one engine: readers that fold journal records into state and outputs."""

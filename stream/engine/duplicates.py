@@ -1,0 +1,53 @@
+"""Telling an event that has come before."""
+
+import numpy as np
+
+from state.arrays import Array, kernel
+from state.scope import Scope
+from state.tables import DayLog
+
+_ENTRY = np.dtype([("key", np.uint64), ("day", np.int32)], align=True)
+
+
+class SeenEvents:
+    """Remembers the key of each event for as long as its day can take late events."""
+
+    def __init__(self, scope: Scope, horizon_days: int) -> None:
+        self._log = scope.add(DayLog("gate.seen", {"key": np.uint64}, hot_days=horizon_days))
+        self._index: Array = np.zeros(0, _ENTRY)  # An open-addressing cache of the log.
+        self._used = 0
+
+    def admit(self, keys: Array, days: Array, oldest_day: int) -> Array:
+        """Mark the keys not seen since `oldest_day`, and remember them. Key 0 is always new."""
+        if 2 * (self._used + len(keys)) > len(self._index):
+            self._rebuild(len(keys))
+        is_new = _insert(self._index, keys, days, oldest_day)
+        remembered = is_new & (keys != 0)
+        self._used += int(remembered.sum())
+        self._log.append(days[remembered], key=keys[remembered])
+        return is_new
+
+    def _rebuild(self, coming: int) -> None:
+        logged = {day: self._log[day]["key"] for day in self._log.days()}
+        self._used = sum(map(len, logged.values()))
+        self._index = np.zeros(1 << max(16, (4 * (self._used + coming)).bit_length()), _ENTRY)
+        for day, keys in logged.items():
+            # The log may still hold an expired use of a key; the later day replaces it.
+            _insert(self._index, keys, np.full(len(keys), day, np.int32), day)
+
+
+@kernel
+def _insert(index: Array, keys: Array, days: Array, oldest_day: int) -> Array:
+    is_new = np.ones(len(keys), np.bool_)
+    mask = len(index) - 1
+    for event, key in enumerate(keys):
+        if key == 0:
+            continue
+        slot = np.int64(key) & mask
+        while index[slot]["key"] != 0 and index[slot]["key"] != key:
+            slot = (slot + 1) & mask
+        if index[slot]["key"] == key and index[slot]["day"] >= oldest_day:
+            is_new[event] = False
+        else:
+            index[slot]["key"], index[slot]["day"] = key, days[event]
+    return is_new

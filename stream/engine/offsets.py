@@ -1,0 +1,56 @@
+"""Taking each source offset once, however often routers have journalled it."""
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from state.scope import Scope
+from state.tables import Document
+from stream.decode.parsed import places
+from stream.journal import Record, Span
+from stream.rejections import rejections
+
+
+class _Progress(msgspec.Struct):
+    next_offsets: dict[str, int] = {}
+    finals: list[dict[str, int]] = []
+    """Requests for a final close that wait for their offsets."""
+
+
+class Offsets:
+    def __init__(self, scope: Scope) -> None:
+        self._progress = scope.add(Document("gate.offsets", _Progress()))
+
+    def take(self, record: Record) -> Record:
+        """Return what is new in a record, with `final` set only if a final close is due now."""
+        progress = self._progress.value
+        frames = dict(record.frames)
+        for span in record.spans:
+            expected = progress.next_offsets.get(span.lane, span.start)
+            if span.start < expected:  # A retry, a restart or a zombie.
+                is_new = (pl.col("origin") != span.origin) | (pl.col("offset") >= expected)
+                frames = {name: rows.filter(is_new) for name, rows in frames.items()}
+            elif span.start > expected:
+                earlier = [frames["rejected"]] if "rejected" in frames else []
+                frames["rejected"] = pl.concat([_lost(span, expected), *earlier])
+            progress.next_offsets[span.lane] = max(expected, span.end)
+
+        asked = progress.finals + ([] if record.final is None else [record.final])
+        progress.finals = [
+            final
+            for final in asked
+            if any(progress.next_offsets.get(lane, 0) < end for lane, end in final.items())
+        ]
+        return msgspec.structs.replace(
+            record,
+            frames={name: rows for name, rows in frames.items() if len(rows)},
+            final={} if len(progress.finals) < len(asked) else None,
+        )
+
+
+def _lost(span: Span, expected: int) -> pl.DataFrame:
+    """Report a gap. A router waits for each record's acknowledgement, so none will fill it."""
+    reason = (
+        f"lost: offsets {expected} to {span.start - 1} were deleted or skipped before being read"
+    )
+    return rejections(places(span.origin, np.array([expected])), pl.lit(reason), pl.Series([""]))

@@ -1,0 +1,73 @@
+"""Who is live, and who is to be retired or forgotten."""
+
+import numpy as np
+
+from operators.base import Events, World
+from state.arrays import Array
+from state.tables import Rows
+
+_FORGET_EVERY_DAYS = 64  # Forgetting rebuilds the operators' caches, so it is done in bulk.
+
+
+class Population:
+    """A user retires after `retention` of silence, and is forgotten after `history`."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._rows = world.scope.add(
+            Rows("users.days", {"last_day": np.int32, "newest_day": np.int32}, lookup=True)
+        )
+
+    def fit(self) -> None:
+        """Give every table room for the users who have been given codes."""
+        count = len(self._world.users)
+        if count > len(self._rows):
+            self._rows.resize(count)
+        for table in self._world.scope:
+            table.fit_users(count)
+
+    def arrive(self, events: Events) -> None:
+        """Note events as they arrive, so that their users are not forgotten."""
+        np.maximum.at(self._rows["newest_day"], events.user, events.day)
+
+    def enliven(self, events: Events) -> None:
+        """Make the users of events live."""
+        np.maximum.at(self._rows["last_day"], events.user, events.day)
+
+    def newest_day(self, user: int) -> int:
+        return int(self._rows["newest_day"][user])
+
+    def anyone_live(self) -> bool:
+        return bool(self._rows["last_day"].any())
+
+    def live(self) -> Array:
+        """Return the codes of the live users, ordered by key."""
+        users = np.flatnonzero(self._rows["last_day"]).astype(np.int32)
+        return users[np.argsort(self._world.users.keys[users])]
+
+    def retire_silent(self, day: int) -> None:
+        last_day = self._rows["last_day"]
+        limit = day - max(self._world.settings.retention.days, 1)
+        silent = np.flatnonzero((last_day > 0) & (last_day <= limit))
+        if len(silent):
+            last_day[silent] = 0
+            for table in self._world.scope:
+                table.retire(silent)
+
+    def forget_departed(self, first_day: int, open_day: int) -> bool:
+        """Do what falls due as time moves between two days. Tell whether anyone was forgotten."""
+        if first_day // _FORGET_EVERY_DAYS == open_day // _FORGET_EVERY_DAYS:
+            return False
+        settings, newest_day = self._world.settings, self._rows["newest_day"]
+        named = self._world.users.keys != 0
+        newest_day[named & (newest_day == 0)] = open_day  # Known from side records alone.
+        kept_days = max(settings.history.days, settings.late_horizon.days)
+        departed = np.flatnonzero(
+            named & (self._rows["last_day"] == 0) & (newest_day < open_day - kept_days)
+        )
+        if len(departed):
+            newest_day[departed] = 0
+            for table in self._world.scope:
+                table.forget(departed)
+            self._world.users.release(departed)
+        return len(departed) > 0

@@ -1,0 +1,172 @@
+"""A reader: a pure fold over the journal, whose state is a checkpoint and a position."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from operators.base import Batch, Day, Outputs, ReaderName, Schema, World
+from operators.days import day_text
+from state.errors import StateError
+from state.scope import Scope
+from state.store import Commit, Store
+from state.tables import Document, Names, Reach
+from stream import rejections
+from stream.config import Config
+from stream.decode.decoder import SIDE_USERS
+from stream.engine.gate import Close, Gate, Ledger, Rejected, Side
+from stream.engine.open_days import OpenDays
+from stream.engine.population import Population
+from stream.journal import Record
+
+READERS: tuple[ReaderName, ...] = ("live", "daily")
+
+
+class Position(msgspec.Struct):
+    """How far a reader has come."""
+
+    journal: str | None = None
+    """The id of the journal topic, once workers own the state."""
+    offset: int = 0
+
+
+class Setup(msgspec.Struct):
+    """The settings that a reader last ran with, so that lookups need no config."""
+
+    table: dict[str, Any] = {}
+    operators: list[str] = []
+
+
+class Reader:
+    """Runs the operators of one slot. With a `store`, it carries on from the last commit there.
+
+    The live reader answers each event at once. The daily reader seals days, and it alone
+    publishes the rejections, on which the two agree.
+    """
+
+    def __init__(
+        self,
+        name: ReaderName,
+        config: Config,
+        store: Store | None = None,
+        reach: Reach = Reach(),  # noqa: B008
+    ) -> None:
+        self.name = name
+        self._stored = store is not None
+        settings, scope = config.settings, Scope(name)
+        scope.settings |= {
+            "timezone": settings.timezone,
+            "late_horizon": f"{settings.late_horizon.days}d",
+        }
+        self.world = World(settings, scope, scope.add(Names("users")), scope.add(Names("types")))
+        self._position = scope.add(Document("position", Position()))
+        self._gate = Gate(self.world, config.engine.idle_after.us)
+        self._population = Population(self.world)
+        self._open_days = OpenDays(self.world) if name == "daily" else None
+        self.operators = {kind.name: kind(self.world) for kind in config.operators(name)}
+        setup = scope.add(Document("setup", Setup()))
+
+        if store is not None:
+            scope.load(store, reach)
+        if dropped := set(setup.value.operators) - set(self.operators):
+            raise StateError(f"operators: the state needs {', '.join(sorted(dropped))} to stay on")
+        setup.value = Setup(config.table, list(self.operators))
+        self._population.fit()
+        if reach.user is None:
+            self._restore()
+
+    @property
+    def position(self) -> Position:
+        """Whoever feeds the reader from a journal topic keeps this up to date."""
+        return self._position.value
+
+    @property
+    def ledger(self) -> Ledger:
+        return self._gate.ledger
+
+    @property
+    def emits(self) -> dict[str, Schema]:
+        schemas = {k: v for operator in self.operators.values() for k, v in operator.emits.items()}
+        return schemas | ({"rejected": rejections.SCHEMA} if self.name == "daily" else {})
+
+    def apply(self, records: Sequence[Record]) -> Iterator[tuple[str, pl.DataFrame]]:
+        """Fold in the records, yielding each output's name and records. Read it to its end."""
+        for outputs in self._outputs(records):
+            yield from ((name, rows) for name, rows in outputs.items() if len(rows))
+
+    def checkpoint(self) -> Commit:
+        return self.world.scope.checkpoint()
+
+    def describe(self, user: int) -> dict[str, Any]:
+        described = {k: v for op in self.operators.values() for k, v in op.describe(user).items()}
+        open_day = self.ledger.open_day
+        return {"open_day": day_text(open_day) if open_day else None, **described}
+
+    def _outputs(self, records: Sequence[Record]) -> Iterator[Outputs]:
+        for step in self._gate.admit(records):
+            match step:
+                case Batch():
+                    yield from self._take_events(step)
+                case Close():
+                    yield from self._close(step)
+                case Side() if self.name == "daily":
+                    self._take_side(step)
+                case Rejected() if self.name == "daily":
+                    yield {"rejected": rejections.rejected_records(step.rows)}
+
+    def _take_events(self, batch: Batch) -> Iterator[Outputs]:
+        self._population.fit()
+        self._population.arrive(batch)
+        if self._open_days is None:
+            self._population.enliven(batch)
+        else:
+            self._open_days.add(batch)
+        for operator in self.operators.values():
+            yield operator.on_events(batch)
+
+    def _take_side(self, side: Side) -> None:
+        rows = side.rows.with_columns(
+            pl.Series(column, self.world.users.intern(side.rows[column].to_list()))
+            for column in SIDE_USERS[side.name]
+        )
+        self._population.fit()
+        next_day = self.ledger.open_day and self.ledger.open_day + 1
+        for operator in self.operators.values():
+            operator.on_side(side.name, rows, next_day)
+
+    def _close(self, close: Close) -> Iterator[Outputs]:
+        self._population.fit()
+        day = close.first_day
+        while day < close.open_day:
+            if self._open_days is None:
+                self._population.retire_silent(close.open_day - 1)
+                next_day = close.open_day
+            elif self._population.anyone_live() or self._open_days.next_busy_day(day, 0) == day > 0:
+                yield from self._seal(day, self._open_days)
+                next_day = day + 1
+            else:  # With nobody to forecast, even decades pass at once.
+                next_day = min(self._open_days.next_busy_day(day, close.open_day), close.open_day)
+            self._move(day, next_day)
+            day = next_day
+
+    def _seal(self, number: int, open_days: OpenDays) -> Iterator[Outputs]:
+        events, late = open_days.seal(number)
+        self._population.enliven(late)
+        self._population.enliven(events)
+        self._population.retire_silent(number)
+        day = Day(number, events, late, self._population.live())
+        for operator in self.operators.values():
+            read = [self.operators[name] for name in operator.reads if name in self.operators]
+            yield operator.on_day(day, {source.name: source.shared() for source in read})
+
+    def _move(self, day: int, next_day: int) -> None:
+        for table in self.world.scope:
+            table.age(next_day, stored=self._stored)
+        forgot = self._population.forget_departed(day, next_day)
+        if forgot or (self._open_days and not self._population.anyone_live()):
+            self._restore()
+
+    def _restore(self) -> None:
+        for operator in self.operators.values():
+            operator.restore()

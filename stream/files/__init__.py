@@ -1,0 +1,1 @@
+"""Running on files: reading them, putting their events in time order, and writing the outputs."""

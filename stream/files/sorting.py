@@ -1,0 +1,62 @@
+"""Putting more events in time order than fit in memory."""
+
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+import polars as pl
+
+_BLOCK_ROWS = 16_384
+_WINDOW_ROWS = 65_536
+
+
+class _Block(NamedTuple):
+    first_ts_us: int
+    start: int
+    size: int
+    rows: int
+
+
+class TimeSorter:
+    """An external merge sort by `ts_us`, in which ties keep the order in which they were added.
+
+    Each chunk is sorted and cut into blocks. Blocks come back in the order of their first event,
+    so whatever is earlier than the next block's first event is complete.
+    """
+
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self._scratch = scratch
+        self._blocks: list[_Block] = []
+        self.rows = 0
+
+    def add(self, events: pl.DataFrame) -> None:
+        numbered = events.with_columns(order=pl.int_range(self.rows, self.rows + len(events)))
+        self.rows += len(events)
+        for block in _in_order(numbered).iter_slices(_BLOCK_ROWS):
+            start = self._scratch.tell()
+            block.write_ipc_stream(self._scratch, compat_level=pl.CompatLevel.oldest())
+            size = self._scratch.tell() - start
+            self._blocks.append(_Block(block["ts_us"][0], start, size, len(block)))
+
+    def windows(self) -> Iterator[pl.DataFrame]:
+        """Yield all events in order. Those of one instant are never in two windows."""
+        blocks = sorted(self._blocks, reverse=True)
+        left: list[pl.DataFrame] = []
+        while blocks:
+            # Reading at least as much as is left over keeps the cost of sorting it again linear.
+            wanted = max(_WINDOW_ROWS, sum(map(len, left)))
+            while blocks and wanted > 0:
+                block = blocks.pop()
+                self._scratch.seek(block.start)
+                left.append(pl.read_ipc_stream(self._scratch.read(block.size)))
+                wanted -= block.rows
+            merged = _in_order(pl.concat(left))
+            ready = merged["ts_us"].search_sorted(blocks[-1][0], "left") if blocks else len(merged)
+            left = [merged[ready:]]
+            if ready:
+                yield merged[:ready].drop("order")
+
+
+def _in_order(events: pl.DataFrame) -> pl.DataFrame:
+    if events["ts_us"].is_sorted() and events["order"].is_sorted():
+        return events
+    return events.sort("ts_us", "order")

@@ -1,0 +1,77 @@
+"""The journal: the one order in which readers see the input.
+
+A record holds facts only. Whatever depends on state is decided by the readers, so that a replay
+decides it the same way.
+"""
+
+import io
+
+import msgspec
+import polars as pl
+
+from state.errors import StateError
+
+PLACE = pl.Schema({"origin": pl.String, "offset": pl.Int64, "line": pl.Int32})
+"""Where a row came from: `events.csv line` and 17, say. `line` counts within a message, or is 0."""
+
+FORMAT_VERSION = 1
+
+
+class Topic(msgspec.Struct, frozen=True):
+    """A source topic. One that is deleted and made again has another `id`."""
+
+    name: str
+    id: str
+    partitions: int
+    side: bool = False
+
+    def lane(self, partition: int) -> str:
+        """Name a partition for good."""
+        return f"{self.id}/{partition}"
+
+
+class Span(msgspec.Struct, frozen=True):
+    """The offsets of one source partition that a record covers, from `start` up to `end`."""
+
+    lane: str
+    origin: str
+    start: int
+    end: int
+    at_end_us: int | None = None
+    """A wall-clock time at which the partition held nothing past `end`."""
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    """Decoded input. Files have no `topics`, and one span that covers no offsets."""
+
+    arrival_us: int
+    topics: tuple[Topic, ...] = ()
+    spans: tuple[Span, ...] = ()
+    frames: dict[str, pl.DataFrame] = {}
+    """Rows with their `PLACE`, under `events`, `rejected` or the name of a side input."""
+    final: dict[str, int] | None = None
+    """Close every day once each of these lanes has reached its offset."""
+    format: int = FORMAT_VERSION
+
+
+def encode(record: Record) -> bytes:
+    """Serialise as MessagePack, with each frame as an Arrow stream."""
+    return msgspec.msgpack.encode(record, enc_hook=_frame_bytes)
+
+
+def decode(message: bytes) -> Record:
+    try:
+        record = msgspec.msgpack.decode(
+            message, type=Record, dec_hook=lambda _, data: pl.read_ipc_stream(data)
+        )
+    except msgspec.DecodeError as error:
+        raise StateError(f"the journal holds a message that is not a record: {error}") from error
+    if record.format != FORMAT_VERSION:
+        raise StateError(f"the journal has format {record.format}, not {FORMAT_VERSION}")
+    return record
+
+
+def _frame_bytes(frame: pl.DataFrame) -> memoryview:
+    buffer = io.BytesIO()
+    frame.write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
+    return buffer.getbuffer()
