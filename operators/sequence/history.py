@@ -125,9 +125,10 @@ def keep_newest(steps: Array, kept: int, padded: Array, raised: Array) -> None:
     """Move the last `kept` steps to the front, and count them as if nothing had come before."""
     for place in range(kept):
         step = steps[len(steps) - kept + place]
-        depth = min(place, LONGEST_CONTEXT)
-        while not step >> depth & 1:
+        depth = LONGEST_CONTEXT
+        while not step >> depth & 1:  # A step always raises the count of its longest context.
             depth -= 1
+        depth = min(depth, place)
         match(steps[:place], depth, padded, raised)
         symbol = symbol_of(step)
         steps[place] = make_step(symbol, depth, counts_of(steps[:place], raised, symbol))

@@ -13,8 +13,8 @@ def inlined(function: Function) -> Function:
     Calling one kernel from another counts references to every array passed, which costs more than
     the mixture itself. Called from Python, `function` stays plain Python.
 
-    numba's disk cache watches only a kernel's own file: after editing such a function, touch the
-    files whose kernels use it.
+    numba's disk cache watches only a kernel's own file: after editing such a function, delete this
+    package's `__pycache__`.
     """
     register = register_jitable(_nrt=False, forceinline=True, error_model="numpy")
     return cast(Function, register(function))

@@ -63,11 +63,14 @@ class NextAction(Operator):
             [1 / 3] * 3, [[FIRST_DISCOUNT] * ORDERS] * 2, [[FIRST_STRENGTH] * ORDERS] * 2
         )
         self._parameters = world.scope.add(Document("sequence.parameters", first))
+        self._restored = False
 
     def restore(self) -> None:
-        self._symbols.restore()
-        self._shared.restore()
-        self._size_scratch()
+        if not self._restored:  # No cache knows of users or days, so one build is enough.
+            self._symbols.restore()
+            self._shared.restore()
+            self._size_scratch()
+            self._restored = True
 
     def on_events(self, batch: Batch) -> Outputs:
         symbols = self._symbols.learn(batch)
@@ -84,10 +87,11 @@ class NextAction(Operator):
         context = [history.symbol_of(step) for step in steps[len(steps) - walk["depth"] :]]
         names, known = self._symbols.names, actions != ABSENT
         return {
-            "events": int(walk["events"]),
             "walk": names.texts(np.array(context, np.int32)).to_list(),
-            "actions": names.texts(actions[known]).to_list(),
-            "p": self._users["p"][user][known].tolist(),
+            "next_action": {
+                "actions": names.texts(actions[known]).to_list(),
+                "p": self._users["p"][user][known].tolist(),
+            },
         }
 
     def _size_scratch(self) -> None:

@@ -1,7 +1,5 @@
 """The alphabet: which symbol an event is, and how that symbol is spelled."""
 
-from enum import Enum, auto
-
 import numpy as np
 import polars as pl
 
@@ -12,20 +10,9 @@ from state.arrays import Array, kernel, mix
 from state.tables import Names, Rows
 
 MAX_SYMBOLS = 250_000
-"""Past this many, an event with a new symbol is known by its type alone."""
-SPARE_TYPES = 10_000
-"""Past this many more, an event with a new type is known as `OTHER`."""
-OTHER = "(other)"
+"""Past this many, an event with a new symbol is known by its type. The engine bounds the types."""
 
 _ENTRY = np.dtype([("key", np.uint64), ("code", np.int64)])
-
-
-class _Detail(Enum):
-    """How much of an event its symbol tells, from the most to the least."""
-
-    OBJECT = auto()
-    TYPE = auto()
-    NOTHING = auto()
 
 
 class Symbols:
@@ -38,13 +25,8 @@ class Symbols:
         self.names = world.scope.add(Names(f"{owner}.symbols"))
         self._entries = world.scope.add(Rows(f"{owner}.symbol_keys", {"entry": _ENTRY}))
         self._types = world.types
-        self._limits = {
-            _Detail.OBJECT: MAX_SYMBOLS,
-            _Detail.TYPE: MAX_SYMBOLS + SPARE_TYPES,
-            _Detail.NOTHING: MAX_SYMBOLS + SPARE_TYPES + 1,
-        }
-        if options.symbol == "type":
-            del self._limits[_Detail.OBJECT]
+        # The ways to know an event, in order of preference: whether its object is included.
+        self._ways = (True, False) if options.symbol == "type+object" else (False,)
 
     def restore(self) -> None:
         self._slots = build_index(self._entries["entry"], len(self._entries))
@@ -52,39 +34,36 @@ class Symbols:
     def learn(self, batch: Batch) -> Array:
         """Return each event's symbol, giving codes to new ones for as long as there is room."""
         codes = np.full(len(batch), ABSENT, np.int64)
-        for detail, limit in self._limits.items():
-            keys = self._keys(batch, detail)
+        for with_object in self._ways:
+            keys = self._keys(batch, with_object)
             unknown = self._fill(codes, keys)
-            if len(unknown) and (room := limit - len(self._entries)) > 0:
+            room = MAX_SYMBOLS - len(self._entries) if with_object else len(unknown)
+            if len(unknown) and room > 0:
                 firsts = np.unique(keys[unknown], return_index=True)[1]
                 new = unknown[np.sort(firsts)[:room]]
-                self._add(keys[new], self._spell(batch, new, detail))
+                self._add(keys[new], self._spell(batch, new, with_object))
                 unknown = self._fill(codes, keys)
             if not len(unknown):
                 break
         return codes
 
     def find(self, events: Events) -> Array:
-        """Return the symbols of events that `learn` has been given."""
+        """Return the symbols of events that `learn` has been given, and `ABSENT` for others."""
         codes = np.full(len(events), ABSENT, np.int64)
-        for detail in self._limits:
-            if not len(self._fill(codes, self._keys(events, detail))):
+        for with_object in self._ways:
+            if not len(self._fill(codes, self._keys(events, with_object))):
                 break
         return codes
 
-    def _keys(self, events: Events, detail: _Detail) -> Array:
-        if detail is _Detail.NOTHING:
-            return np.zeros(len(events), np.uint64)
+    def _keys(self, events: Events, with_object: bool) -> Array:
         keys: Array = self._types.keys[events.type]
-        if detail is _Detail.TYPE:
+        if not with_object:
             return keys
         return np.where(events.object_key == 0, keys, mix(keys, events.object_key))
 
-    def _spell(self, batch: Batch, events: Array, detail: _Detail) -> list[str]:
-        if detail is _Detail.NOTHING:
-            return [OTHER]
+    def _spell(self, batch: Batch, events: Array, with_object: bool) -> list[str]:
         texts = self._types.texts(batch.type[events])
-        if detail is _Detail.OBJECT:
+        if with_object:
             texts = (texts + "+" + batch.object.gather(events).cast(pl.String)).fill_null(texts)
         return texts.to_list()
 

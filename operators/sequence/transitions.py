@@ -39,10 +39,13 @@ class Transitions(Operator):
         self._symbols = Symbols(world, self.name, self._options)
         self._runs = world.scope.add(Rows("transitions.runs", {"run": _RUN}))
         self._trails = world.scope.add(UserRows("transitions.trails", {"trail": _TRAIL}))
+        self._restored = False
 
     def restore(self) -> None:
-        self._symbols.restore()
-        self._index_runs()
+        if not self._restored:  # No cache knows of users or days, so one build is enough.
+            self._symbols.restore()
+            self._index_runs()
+            self._restored = True
 
     def on_events(self, batch: Batch) -> Outputs:
         self._symbols.learn(batch)  # A sealed day no longer has the objects' texts.
@@ -119,7 +122,7 @@ class Transitions(Operator):
         runs = self._runs["run"]
         for oldest in range(MAX_ORDER, 0, -1):
             rare = np.argsort(-runs["count"], kind="stable")[MAX_RUNS // 4 :]
-            runs["symbols"][rare, oldest] = _BLANK
+            runs["symbols"][rare, oldest:] = _BLANK
             runs = runs[: _merge(build_index(runs[:0], len(runs)), runs)]
             if len(runs) <= MAX_RUNS // 2:
                 break
@@ -166,7 +169,8 @@ def _count(
             trail["session_key"] = session_keys[event]
             for age in range(_WIDTH):
                 run[age] = _BLANK
-        if merge_repeats and run[0] == symbols[event] + 1:
+        # A symbol is absent if its event was already waiting when this operator was turned on.
+        if symbols[event] == ABSENT or (merge_repeats and run[0] == symbols[event] + 1):
             continue
         for age in range(MAX_ORDER, 0, -1):
             run[age] = run[age - 1]

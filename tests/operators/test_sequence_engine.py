@@ -1,0 +1,52 @@
+"""Both sequence operators inside the real engine."""
+
+import numpy as np
+
+from tests.drive import Drive
+from tests.operators.sequence_bench import random_events, steps
+from tests.operators.sequence_twin import transition_counts
+
+START_S, DAY_S = 20_000 * 86_400, 86_400
+OPTIONS = {"symbol": "type+object", "merge_repeats": True}
+CONFIG = {"operators": ["sequence"], "sequence": OPTIONS, "lateness": "3h"}
+
+
+def a_week():
+    """Events half an hour apart."""
+    events = random_events(5, 7 * 48, objects=3)
+    return [event | {"ts": START_S + 1800 * n} for n, event in enumerate(events)]
+
+
+def counts(drive):
+    rows = drive.operator("transitions").counts().iter_rows()
+    return {(tuple(context), target): count for context, target, count in rows}
+
+
+def test_records_survive_restarts_and_small_batches(tmp_path):
+    events = a_week()
+    whole, pieces = Drive(CONFIG), Drive(CONFIG, tmp_path)
+    for start in range(0, len(events), 50):
+        whole.feed(events[start : start + 50])
+        pieces.feed(events[start : start + 50], batch_size=7).restart()
+    assert len(whole.records("next-action")) == len(events)
+    assert pieces.records("next-action") == whole.records("next-action")
+    assert counts(pieces.finish()) == transition_counts(events, **OPTIONS)
+
+
+def test_counts_follow_time_and_not_arrival():
+    events = a_week()
+    delays_s = np.random.default_rng(0).integers(7200, size=len(events))
+    arrivals = np.argsort([event["ts"] for event in events] + delays_s)
+    drive = Drive(CONFIG).feed([events[n] for n in arrivals[:9]])
+    drive.feed([events[n] for n in arrivals[9:]]).finish()
+    assert drive.ledger.late == 0
+    assert counts(drive) == transition_counts(events, **OPTIONS)
+
+
+def test_a_late_event_is_answered_but_not_counted(tmp_path):
+    events = steps("ab", start=START_S) + steps("ab", start=START_S + 3 * DAY_S // 2)
+    drive = Drive(CONFIG, tmp_path).feed(events).feed(steps("z", start=START_S + 5)).finish()
+    assert drive.ledger.late == 1
+    assert drive.records("next-action")[-1]["after"] == "z"
+    assert counts(drive) == transition_counts(events, **OPTIONS)
+    assert drive.describe("ann")["walk"] == list("abab")
