@@ -46,7 +46,7 @@ class Bench:
         users = np.array(sorted(self.live, key=self.users.keys.__getitem__), np.int32)
         upstream = {"friendship": self._edges(inferred), "declared": self._edges(declared)}
         upstream["declared"]["since"][:] = [since for *_, since in declared]
-        closing = Day(day, columns, columns[:0], users, {})
+        closing = Day(day, columns, columns[:0], users)
         records = self.operator.on_day(closing, upstream)["activity"]
         return dict(records.select("user", "p").iter_rows())
 
