@@ -5,13 +5,13 @@ import numpy as np
 from operators.base import Events, World
 from operators.friendship.meetings import Meetings
 from operators.friendship.options import Options
-from operators.friendship.totals import NO_ENTRIES, Totals
+from operators.friendship.totals import NO_ENTRIES, Totals, behaviors_of
 from operators.friendship.visits import NULL_SHIFT_DAYS, Visits
 from state.arrays import Array, grown
 from state.tables import Rows
 
-MOST_NULL_VISITS = 400_000
-"""A behaviour with more visits in the horizon has its null counted for a sample of the users."""
+MOST_NULL_MEETINGS = 3_000_000
+"""A behaviour on course for more meetings in a horizon has its null counted for a sample."""
 
 
 class Counts:
@@ -30,7 +30,7 @@ class Counts:
         self._samples = world.scope.add(Rows("friendship.samples", {"thinning": np.uint64}))
         self.last_day = 0
         self.real, self.null = Totals(), Totals()
-        self._visit_counts: Array = np.zeros(0, np.int64)
+        self._meeting_counts: Array = np.zeros(0, np.int64)
 
     @property
     def behaviors(self) -> int:
@@ -46,7 +46,7 @@ class Counts:
     def rebuild(self, last_day: int) -> None:
         self.last_day = last_day
         self.real, self.null = Totals(), Totals()
-        self._visit_counts = np.zeros(0, np.int64)
+        self._meeting_counts = np.zeros(0, np.int64)
         for day in self._days():
             self._update(gained=self._meetings(day))
 
@@ -87,20 +87,26 @@ class Counts:
 
     def _update(self, gained: Meetings | None = None, lost: Meetings | None = None) -> None:
         """Add one day and subtract another, in one pass over the totals."""
-        self.real.add(gained.real() if gained else NO_ENTRIES, lost.real() if lost else NO_ENTRIES)
+        gains, losses = (day.real() if day else NO_ENTRIES for day in (gained, lost))
+        self.real.add(gains, losses)
         if self._wants_null:
             self.null.add(self._null_of(gained), self._null_of(lost))
-            self._visit_counts = grown(self._visit_counts, self.behaviors)[: self.behaviors]
-            for meetings, sign in (gained, 1), (lost, -1):
-                if meetings:
-                    np.add.at(self._visit_counts, meetings.visits["behavior"], sign)
+            counts = grown(self._meeting_counts, self.behaviors)[: self.behaviors]
+            for entries, sign in (gains, 1), (losses, -1):
+                counts += sign * np.bincount(behaviors_of(entries), minlength=len(counts))
+            self._meeting_counts = counts
 
     def _null_of(self, meetings: Meetings | None) -> Array:
         return meetings.null(self._users.keys, self.thinning) if meetings else NO_ENTRIES
 
     def _resample(self) -> None:
-        """Fit the samples to the visits. They grow back only well below the limit."""
-        loads = self._visit_counts / MOST_NULL_VISITS
+        """Fit the samples to the meetings.
+
+        A change means counting the null again, so look ahead to a full horizon, and let a sample
+        grow back only well below the limit.
+        """
+        meetings_a_day = self._meeting_counts / max(len(self._days()), 1)
+        loads = meetings_a_day * self._horizon_days / MOST_NULL_MEETINGS
         least = np.ceil(np.log2(np.maximum(loads, 1))).astype(np.uint64)
         most = np.ceil(np.log2(np.maximum(2 * loads, 1))).astype(np.uint64)
         thinning = np.clip(self.thinning, least, most)

@@ -16,6 +16,8 @@ FALSE_SHARE = 0.05
 """The share of the pairs above the threshold that the null may explain."""
 KEPT_SHARE = 0.8
 """A friendship lasts while it has this share of the threshold."""
+DAILY_FACTOR = 1.1
+"""The most by which the threshold in force moves in a day. A day's own estimate can leap."""
 LEAST_COUNT = 2
 
 _FIRST_LEVEL = int(np.searchsorted(LEVELS, EVIDENCE_UNIT, "right"))
@@ -42,25 +44,30 @@ class AutomaticThreshold:
     """For each behaviour, the least evidence that strangers with the same habits seldom reach."""
 
     def __init__(self, scope: Scope) -> None:
-        self._latest = scope.add(Rows("friendship.thresholds", {"evidence": np.int64}))
+        self._in_force = scope.add(Rows("friendship.thresholds", {"evidence": np.float64}))
 
     def judge(self, counts: Counts) -> Verdict:
-        """Where there is no threshold today nobody starts, and the latest one says who stays."""
+        """Move the thresholds in force towards today's estimates, and apply them.
+
+        To start, a pair must reach both. With no estimate nobody starts, and nothing moves.
+        """
         behaviors = counts.behaviors
-        today = thresholds(
+        today = estimates(
             counts.real.histogram(behaviors), counts.null.histogram(behaviors), counts.thinning
         )
-        self._latest.resize(behaviors)
-        latest = self._latest["evidence"]
-        latest[today < _NEVER] = today[today < _NEVER]
-        to_stay = np.where(latest > 0, KEPT_SHARE * latest, _NEVER).astype(np.int64)
+        self._in_force.resize(behaviors)
+        in_force = self._in_force["evidence"]  # 0 until the first estimate.
+        moved = np.clip(today, in_force / DAILY_FACTOR, in_force * DAILY_FACTOR)
+        np.copyto(in_force, np.where(in_force, moved, today), where=today < _NEVER)
+
+        to_stay = np.where(in_force, KEPT_SHARE * in_force, _NEVER).astype(np.int64)
         staying = counts.real.at_least(LEAST_COUNT, to_stay)
-        starting = staying[staying["evidence"] >= today[behaviors_of(staying)]]
-        return Verdict(pairs_of(starting), pairs_of(staying))
+        to_start = np.maximum(today, in_force)[behaviors_of(staying)]
+        return Verdict(pairs_of(staying[staying["evidence"] >= to_start]), pairs_of(staying))
 
 
-def thresholds(real: Array, null: Array, thinning: Array) -> Array:
-    """Return each behaviour's threshold, from its histograms; `_NEVER` if none keeps to `FALSE_SHARE`.
+def estimates(real: Array, null: Array, thinning: Array) -> Array:
+    """Return the least level of each behaviour that keeps to `FALSE_SHARE`, or else `_NEVER`.
 
     One null pair is added to those seen, as chance might have given one more. Beyond the strongest
     null pair that allowance fades, or fewer than twenty friendships could never be found: it is

@@ -22,9 +22,10 @@ NULL_SHIFT_DAYS = 7
 MOST_STAYS_A_DAY = 1000
 """Of one user. It keeps a crawler from filling the log."""
 BEHAVIOR_BITS = 13
+"""Room for a behaviour for each event type that the engine accepts."""
 
 Stays = dict[str, Array]
-"""Columns, ordered by place and then by start."""
+"""Columns, ordered by place, then by start, then by user key."""
 
 _COLUMNS = {
     "user": np.int32,
@@ -105,7 +106,9 @@ class Visits:
         ]
         rows = _joined([*earlier, own])
         is_own = np.arange(len(rows["user"])) >= len(rows["user"]) - len(own["user"])
-        order = np.lexsort((rows["start_us"], rows["place"]))
+        # Events come with their ties in order. Only joining them to filed stays upsets that.
+        ties = [self._world.users.keys[rows["user"]]] if day in self._log else []
+        order = np.lexsort((*ties, rows["start_us"], rows["place"]))
         rows = take(rows, order)
         opens_stay = _chain(
             rows["user"],
@@ -143,18 +146,13 @@ class Visits:
         configured = self._world.settings.behavior_types()
         named = {kind: name for name, kinds in reversed(configured.items()) for kind in kinds}
         codes = [
-            self._behavior_code(named.get(kind, kind))
+            self.behaviors.intern([named.get(kind, kind)])[0]
             if kind is not None and (self._types is None or kind in self._types)
             else _IGNORED
             for kind in types.texts(np.arange(known, len(types)))
         ]
         self._behavior_of_type = np.append(self._behavior_of_type, np.array(codes, np.int16))
-
-    def _behavior_code(self, name: str) -> int:
-        if len(self.behaviors) == 1 << BEHAVIOR_BITS and self.behaviors.find([name])[0] < 0:
-            logger.warning("friendship ignores %r: it has %d behaviours", name, len(self.behaviors))
-            return _IGNORED
-        return int(self.behaviors.intern([name])[0])
+        assert len(self.behaviors) <= 1 << BEHAVIOR_BITS, "too many behaviours for a pair's key"
 
 
 def _joined(parts: Iterable[Stays]) -> Stays:
