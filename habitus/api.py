@@ -39,6 +39,7 @@ class Results:
     features: pl.DataFrame
     friendships: pl.DataFrame
     activity: pl.DataFrame
+    rates: pl.DataFrame
     rejected: pl.DataFrame
     summary: Summary
 
@@ -48,25 +49,29 @@ def run(
     *,
     config: Settings = None,
     friends: Table | None = None,
+    profiles: Table | None = None,
+    outcomes: Table | None = None,
+    context: Table | None = None,
     state: str | Path | None = None,
     final: bool = False,
 ) -> Results:
     """Run events through the engine in time order, and return everything that it publishes.
 
-    `events` need the columns `user`, `ts` and `type`. `friends` are declared friendships.
+    `events` need the columns `user`, `ts` and `type`. The side tables are optional.
     With `state`, a folder or a Redis URL, the run carries on from the last one, and its last day
     stays open unless it is `final`. Bad rows come back in `rejected`; anything else that is wrong
     raises a `HabitusError`.
     """
     settings = load_config(config)
     tables = events if isinstance(events, list | tuple) else [events]
-    side = {} if friends is None else {"friends": _source(friends)}
+    given = {"friends": friends, "profiles": profiles, "outcomes": outcomes, "context": context}
+    side = {name: as_source(table) for name, table in given.items() if table is not None}
     sink = Frames()
     namespace = settings.engine.namespace
     with nullcontext() if state is None else closing(open_store(state, namespace)) as store:
-        sources = [_source(table) for table in tables]
+        sources = [as_source(table) for table in tables]
         summary = runner.run(sources, side, settings, sink, store, final=final or state is None)
-    names = ("next-action", "features", "friendships", "activity", "rejected")
+    names = ("next-action", "features", "friendships", "activity", "rates", "rejected")
     frames = {n.replace("-", "_"): sink.parts.get(n, [pl.DataFrame()])[0] for n in names}
     return Results(**frames, summary=summary)
 
@@ -77,7 +82,7 @@ def user(id: str | int, *, state: str | Path, config: Settings = None) -> dict[s
         return describe_user(str(id), store)
 
 
-def _source(table: Any) -> Source:
+def as_source(table: Any) -> Source:
     if isinstance(table, str | PathLike):
         return Path(table)
     if not hasattr(table, "__arrow_c_stream__"):

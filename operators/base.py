@@ -108,6 +108,8 @@ class Operator:
 
     def __init__(self, world: World) -> None:
         self.world = world
+        self.hours: tuple[int, ...] = ()
+        """The local hours, from 1 to 23, at which to call `on_hour`."""
 
     def restore(self) -> None:
         """Build caches anew: before any hook, and after forgetting users or skipping days."""
@@ -122,6 +124,13 @@ class Operator:
         `next_day` begins at the next close. It is 0 until a day has closed.
         """
 
+    def on_hour(self, day: Day, hour: int, upstream: Mapping[str, Rows]) -> Outputs:
+        """Take the part of a day before `hour`, once the days before it have closed.
+
+        `day.users` are those of the last close, and `day.late` is empty.
+        """
+        return {}
+
     def on_day(self, day: Day, upstream: Mapping[str, Rows]) -> Outputs:
         """Take a sealed day, after the operators in `reads` have taken it."""
         return {}
@@ -129,6 +138,10 @@ class Operator:
     def shared(self) -> Rows:
         """Return the rows that other operators may read."""
         raise NotImplementedError(f"{self.name} shares nothing")
+
+    def report(self) -> dict[str, Any]:
+        """Give figures for `habitus status`, such as live accuracy, from documents alone."""
+        return {}
 
     def describe(self, user: int) -> dict[str, Any]:
         """Say what is known of a user, as JSON values, and change nothing.

@@ -1,10 +1,12 @@
 """Every operator, under the name that the `operators` setting gives it."""
 
 from operators.activity import Activity
+from operators.attributes import Attributes
 from operators.base import Operator
 from operators.declared import Declared
 from operators.features import Features
 from operators.friendship import Friendship
+from operators.rate import Rate
 from operators.sequence import NextAction, Transitions
 
 # They run in this order, so each comes after those that it reads.
@@ -13,5 +15,6 @@ MODELS: dict[str, tuple[type[Operator], ...]] = {
     "sequence": (NextAction, Transitions),
     "friendship": (Friendship,),
     "activity": (Activity,),
+    "rate": (Rate,),
 }
-ALWAYS: tuple[type[Operator], ...] = (Declared,)
+ALWAYS: tuple[type[Operator], ...] = (Declared, Attributes)

@@ -1,6 +1,5 @@
 """All settings: read from a TOML file or a dict, overridden by the environment, then checked."""
 
-import logging
 import os
 import tomllib
 from collections.abc import Mapping
@@ -17,37 +16,9 @@ from operators.days import local_us
 from operators.registry import ALWAYS, MODELS
 from operators.settings import Behavior, Duration, Section, Settings, Task, parse, parse_each
 from state.errors import SettingsError
+from stream.decode.options import Input
 
-log = logging.getLogger(__name__)
-
-DEFAULT_FILE = Path("habitus.toml")
 _SHARED_KEYS = set(Settings.__struct_fields__) - {"sections"}
-_RESERVED_MODELS = {"rate"}
-
-
-class Input(Section, frozen=True):
-    """The column or JSON key that holds each field of an event."""
-
-    user: str = "user"
-    ts: str = "ts"
-    type: str = "type"
-    object: str = "object"
-    value: str = "value"
-    session: str = "session"
-    id: str = "id"
-    ts_format: str | None = None
-    encoding: str = "utf-8"
-
-    def __post_init__(self) -> None:
-        try:
-            "".encode(self.encoding)
-        except LookupError:
-            raise ValueError(f"encoding: no such encoding: {self.encoding!r}") from None
-        if self.ts_format is not None:
-            try:
-                pl.Series([""]).str.to_datetime(self.ts_format, strict=False)
-            except pl.exceptions.PolarsError as error:
-                raise ValueError(f"ts_format: {str(error).splitlines()[0]}") from None
 
 
 class Engine(Section, frozen=True):
@@ -60,9 +31,7 @@ class Engine(Section, frozen=True):
 
     def __post_init__(self) -> None:
         for name in self.operators:
-            if name in _RESERVED_MODELS:
-                log.warning("operators: this release has no %r operator, so it is left out", name)
-            elif name not in MODELS:
+            if name not in MODELS:
                 raise ValueError(f"operators: {name!r} is not one of {', '.join(MODELS)}")
 
 

@@ -73,5 +73,5 @@ def decode(message: bytes) -> Record:
 
 def _frame_bytes(frame: pl.DataFrame) -> memoryview:
     buffer = io.BytesIO()
-    frame.write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
+    frame.write_ipc_stream(buffer, compression="lz4", compat_level=pl.CompatLevel.oldest())
     return buffer.getbuffer()

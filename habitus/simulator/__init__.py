@@ -9,6 +9,6 @@ It is built in layers, each of which reads only those before it:
 * `outcomes`: the grades, loans and aid levels that follow.
 """
 
-from habitus.simulator.campus import Campus, simulate
+from habitus.simulator.campus import LABEL, Campus, simulate
 
-__all__ = ["Campus", "simulate"]
+__all__ = ["LABEL", "Campus", "simulate"]

@@ -20,8 +20,9 @@ from habitus.simulator.students import Students, enrol
 
 _DECLARED_SHARE = 0.1
 
+LABEL = "SIMULATED DATA. Habitus made up every student, event and outcome in this folder."
 _README = """\
-SIMULATED DATA. Habitus made up every student, event and outcome in this folder.
+{label}
 
 Parameters:
 {parameters}
@@ -92,7 +93,7 @@ class Campus:
         (folder / "truth").mkdir(parents=True, exist_ok=True)
         # The label goes first, so that even an interrupted write is marked as simulated.
         parameters = "\n".join(f"  {name} = {value}" for name, value in self.parameters.items())
-        readme = _README.format(parameters=parameters, format=format)
+        readme = _README.format(label=LABEL, parameters=parameters, format=format)
         (folder / "README.txt").write_text(readme, encoding="utf-8")
         (folder / "habitus.toml").write_text(self.config, encoding="utf-8")
         tables = {

@@ -5,8 +5,6 @@ import polars as pl
 
 from state.arrays import Array, digests
 
-_EXACT_FLOATS = {pl.Float64: 2**53, pl.Float32: 2**24}
-
 
 def as_text(column: pl.Series) -> pl.Series:
     """Spell any column as text, with null for blanks. 42, 42.0 and "42" all give "42"."""
@@ -21,7 +19,7 @@ def as_text(column: pl.Series) -> pl.Series:
 
 def rounded_ids(column: pl.Series) -> pl.Series:
     """Mark floats so large that they may have been another id."""
-    return column.abs().fill_nan(None) >= _EXACT_FLOATS.get(type(column.dtype), 0)
+    return column.abs().fill_nan(None).ge(2**53 if column.dtype == pl.Float64 else 2**24)
 
 
 def text_keys(column: pl.Series) -> Array:

@@ -1,7 +1,7 @@
 """The gate that every reader starts with. It decides what becomes of each input."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from operators.base import Batch, World
-from operators.days import DAY_US, MINUTE_US, day_text, local_us, ts_text
+from operators.days import DAY_US, HOUR_US, MINUTE_US, day_text, local_us, ts_text
 from state.arrays import Array, mix
 from state.tables import Document
 from stream.decode.decoder import SIDE_USERS
@@ -30,10 +30,10 @@ class Side:
 
 @dataclass(frozen=True)
 class Close:
-    """The days before `open_day` are sealed. `first_day` was the first open one, or is 0."""
+    """Time is sealed up to `open_hour`. Hours are local and count from 1970; 0 is the start."""
 
-    first_day: int
-    open_day: int
+    first_hour: int
+    open_hour: int
 
 
 @dataclass(frozen=True)
@@ -52,16 +52,23 @@ class Ledger(msgspec.Struct):
     rejected: dict[str, int] = {}
     late: int = 0
     """Of the applied events, those whose day had closed."""
-    open_day: int = 0
-    """The first day that has not closed, or 0 before the watermark is known."""
+    open_hour: int = 0
+    """The last midnight or declared hour that the watermark has passed, counted from 1970."""
     newest_day: int = 0
+
+    @property
+    def open_day(self) -> int:
+        """The first day that has not closed, or 0 before the watermark is known."""
+        return self.open_hour // 24
 
 
 class Gate:
     """Turns records into steps. How records are grouped changes only the size of the batches."""
 
-    def __init__(self, world: World, idle_after_us: int) -> None:
+    def __init__(self, world: World, idle_after_us: int, hours: Iterable[int]) -> None:
         self._world = world
+        cuts = np.array(sorted({0, *hours}))
+        self._cut_before = cuts[np.searchsorted(cuts, np.arange(24), "right") - 1]
         self._ledger = world.scope.add(Document("gate.ledger", Ledger()))
         self._offsets = Offsets(world.scope)
         self._watermark = Watermark(world.scope, idle_after_us)
@@ -84,12 +91,12 @@ class Gate:
                 record, _span_of_events(record), waiting.ts_us[start:end]
             )
             self._watermark.pass_notes(record)
-            for index, day in self._openings(np.append(marks_us, self._watermark.us)):
+            for index, hour in self._openings(np.append(marks_us, self._watermark.us)):
                 yield from self._accept(waiting, min(start + index + 1, end))
-                yield from self._open(day)
+                yield from self._open(hour)
             if record.final is not None:
                 yield from self._accept(waiting, end)
-                yield from self._open(self.ledger.newest_day and self.ledger.newest_day + 1)
+                yield from self._open(self.ledger.newest_day and (self.ledger.newest_day + 1) * 24)
         yield from self._accept(waiting, end)
 
     def _other_rows(self, record: Record) -> Iterator[Step]:
@@ -101,22 +108,23 @@ class Gate:
                 yield Side(name, rows)
 
     def _openings(self, marks_us: Array) -> list[tuple[int, int]]:
-        """Find where a rising watermark opens a later day: its index, and that day."""
+        """Find where a rising watermark passes a midnight or a declared hour: index and hour."""
         settings = self._world.settings
 
-        def open_days(marks_us: Array) -> Array:
+        def open_hours(marks_us: Array) -> Array:
             passed_us = np.maximum(marks_us - settings.lateness.us, 0)
-            return local_us(passed_us, settings.timezone) // DAY_US
+            day, hour = np.divmod(local_us(passed_us, settings.timezone) // HOUR_US, 24)
+            return np.where(day > 0, day * 24 + self._cut_before[hour], 0)
 
-        if open_days(marks_us[-1:])[0] <= self.ledger.open_day:
+        if open_hours(marks_us[-1:])[0] <= self.ledger.open_hour:
             return []
-        days, first = np.unique(open_days(marks_us), return_index=True)
-        return list(zip(first.tolist(), days.tolist(), strict=True))
+        hours, first = np.unique(open_hours(marks_us), return_index=True)
+        return list(zip(first.tolist(), hours.tolist(), strict=True))
 
-    def _open(self, day: int) -> Iterator[Step]:
-        if day > self.ledger.open_day:
-            first_day, self.ledger.open_day = self.ledger.open_day, day
-            yield Close(first_day, day)
+    def _open(self, hour: int) -> Iterator[Step]:
+        if hour > self.ledger.open_hour:
+            first_hour, self.ledger.open_hour = self.ledger.open_hour, hour
+            yield Close(first_hour, hour)
 
     def _accept(self, waiting: "_Waiting", end: int) -> Iterator[Step]:
         """Decide on the waiting events up to `end`, during which no day closes."""

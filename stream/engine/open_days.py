@@ -40,12 +40,17 @@ class OpenDays:
             return first_day
         return min([day for day in self._days.days() if day >= first_day], default=default)
 
+    def before(self, day: int, hour: int) -> Events:
+        """Return the events of an open day that came before an hour."""
+        return self._in_order(self._days[day], hour)
+
     def seal(self, day: int) -> tuple[Events, Events]:
         """Return the day's events, and the late ones that came since the last close."""
         sealed = self._in_order(self._days[day]), self._in_order(self._late)
         self._late.resize(0)
         return sealed
 
-    def _in_order(self, rows: Rows) -> Events:
-        events = Events(**rows.columns())
-        return events[np.lexsort((self._users.keys[events.user], events.ts_us))]
+    def _in_order(self, rows: Rows, before_hour: int = 24) -> Events:
+        events, wanted = Events(**rows.columns()), np.flatnonzero(rows["minute"] < before_hour * 60)
+        keys = self._users.keys[events.user[wanted]]
+        return events[wanted[np.lexsort((keys, events.ts_us[wanted]))]]

@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from operators.base import Batch, Day, Outputs, ReaderName, Schema, World
+from operators.base import Batch, Day, Operator, Outputs, ReaderName, Schema, World
 from operators.days import day_text
 from state.errors import StateError
 from state.scope import Scope
 from state.store import Commit, Store
-from state.tables import Document, Names, Reach
+from state.tables import Document, Names, Reach, Rows
 from stream import rejections
 from stream.config import Config
 from stream.decode.decoder import SIDE_USERS
@@ -61,10 +61,11 @@ class Reader:
         }
         self.world = World(settings, scope, scope.add(Names("users")), scope.add(Names("types")))
         self._position = scope.add(Document("position", Position()))
-        self._gate = Gate(self.world, config.engine.idle_after.us)
         self._population = Population(self.world)
         self._open_days = OpenDays(self.world) if name == "daily" else None
         self.operators = {kind.name: kind(self.world) for kind in config.operators(name)}
+        self._hours = sorted({hour for op in self.operators.values() for hour in op.hours})
+        self._gate = Gate(self.world, config.engine.idle_after.us, self._hours)
         setup = scope.add(Document("setup", Setup()))
 
         if store is not None:
@@ -137,18 +138,31 @@ class Reader:
 
     def _close(self, close: Close) -> Iterator[Outputs]:
         self._population.fit()
-        day = close.first_day
-        while day < close.open_day:
-            if self._open_days is None:
-                self._population.retire_silent(close.open_day - 1)
-                next_day = close.open_day
-            elif self._population.anyone_live() or self._open_days.next_busy_day(day, 0) == day > 0:
-                yield from self._seal(day, self._open_days)
-                next_day = day + 1
-            else:  # With nobody to forecast, even decades pass at once.
-                next_day = min(self._open_days.next_busy_day(day, close.open_day), close.open_day)
-            self._move(day, next_day)
-            day = next_day
+        day, open_day = close.first_hour // 24, close.open_hour // 24
+        if self._open_days is None:
+            self._population.retire_silent(open_day - 1)
+            self._move(day, open_day)
+            return
+        while True:
+            if not self._population.anyone_live():  # With nobody to forecast, decades pass at once.
+                next_day = min(self._open_days.next_busy_day(day, open_day), open_day)
+                self._move(day, next_day)
+                day = next_day
+            for hour in self._hours:
+                if close.first_hour < day * 24 + hour <= close.open_hour:
+                    yield from self._pass_hour(day, hour, self._open_days)
+            if day == open_day:
+                return
+            yield from self._seal(day, self._open_days)
+            self._move(day, day + 1)
+            day += 1
+
+    def _pass_hour(self, number: int, hour: int, open_days: OpenDays) -> Iterator[Outputs]:
+        events = open_days.before(number, hour)
+        day = Day(number, events, events[:0], self._population.live())
+        for operator in self.operators.values():
+            if hour in operator.hours and len(day.users):
+                yield operator.on_hour(day, hour, self._upstream(operator))
 
     def _seal(self, number: int, open_days: OpenDays) -> Iterator[Outputs]:
         events, late = open_days.seal(number)
@@ -157,16 +171,28 @@ class Reader:
         self._population.retire_silent(number)
         day = Day(number, events, late, self._population.live())
         for operator in self.operators.values():
-            read = [self.operators[name] for name in operator.reads if name in self.operators]
-            yield operator.on_day(day, {source.name: source.shared() for source in read})
+            yield operator.on_day(day, self._upstream(operator))
+
+    def _upstream(self, operator: Operator) -> dict[str, Rows]:
+        return {
+            name: self.operators[name].shared() for name in operator.reads if name in self.operators
+        }
 
     def _move(self, day: int, next_day: int) -> None:
         for table in self.world.scope:
             table.age(next_day, stored=self._stored)
         forgot = self._population.forget_departed(day, next_day)
-        if forgot or (self._open_days and not self._population.anyone_live()):
+        if forgot or (self._open_days and next_day > day and not self._population.anyone_live()):
             self._restore()
 
     def _restore(self) -> None:
         for operator in self.operators.values():
             operator.restore()
+
+
+def stored_position(store: Store, name: ReaderName) -> Position:
+    """Return the position of a reader's last commit, without loading its tables."""
+    scope = Scope(name)
+    position = scope.add(Document("position", Position()))
+    scope.load(store)
+    return position.value

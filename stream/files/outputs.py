@@ -2,13 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
 
 import polars as pl
 
 from operators.base import Schema
+from state.errors import InputError
 
 Format = Literal["jsonl", "parquet"]
 _PART_ROWS = 200_000
@@ -48,8 +49,8 @@ class Folder:
     records again. Any other run replaces them. Use it as a context manager.
     """
 
-    def __init__(self, folder: Path, format: Format) -> None:
-        self._folder, self._format = folder, format
+    def __init__(self, folder: Path, format: Format, inputs: Sequence[Path]) -> None:
+        self._folder, self._format, self._inputs = folder, format, inputs
         self._drafts = folder / ".unfinished"
         self._files: dict[str, _JsonLines | _Parquet] = {}
 
@@ -64,6 +65,8 @@ class Folder:
         self._drafts.mkdir(parents=True)
         for name, schema in schemas.items():
             path = self._folder / f"{name}.{self._format}"
+            if path.exists() and any(map(path.samefile, self._inputs)):
+                raise InputError(f"{path} is an input, and would be overwritten; change --out")
             earlier = path if resumed and path.exists() else None
             draft = self._drafts / path.name
             self._files[name] = (

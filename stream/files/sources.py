@@ -57,7 +57,7 @@ def _csv(path: Path, fields: Fields, encoding: str) -> Chunks:
     with path.open(encoding=encoding, errors="surrogateescape", newline="") as file:
         size = os.fstat(file.fileno()).st_size
         for parsed in parse_csv(file, str(path), fields):
-            yield parsed, file.buffer.tell() / size
+            yield parsed, os.lseek(file.fileno(), 0, os.SEEK_CUR) / size
 
 
 def _parquet(path: Path, fields: Fields, encoding: str) -> Chunks:

@@ -1,0 +1,37 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream.config import Config, load_config
+
+_DEFAULT_CONFIG = Path("habitus.toml")
+_STATE = typer.Option(envvar="HABITUS_STATE", help="A folder, or a Redis URL.")
+
+Events = Annotated[
+    list[Path], typer.Argument(metavar="FILE...", help="Events, as JSON Lines, CSV or Parquet.")
+]
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option(envvar="HABITUS_CONFIG", help="Settings. Default: habitus.toml, if present."),
+]
+Friends = Annotated[
+    Path | None, typer.Option(help="Declared friendships: user, friend and perhaps since.")
+]
+Profiles = Annotated[Path | None, typer.Option(help="user, perhaps as_of, then any attributes.")]
+Outcomes = Annotated[Path | None, typer.Option(help="user, term, then a column for each task.")]
+Context = Annotated[Path | None, typer.Option(help="day, then any attributes, such as weather.")]
+State = Annotated[str, _STATE]
+OptionalState = Annotated[str | None, _STATE]
+Kafka = Annotated[str, typer.Option(envvar="HABITUS_KAFKA", help="A bootstrap host:port.")]
+Json = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
+
+
+def read_config(path: Path | None) -> Config:
+    return load_config(path or (_DEFAULT_CONFIG if _DEFAULT_CONFIG.exists() else None))
+
+
+def side_files(**paths: Path | None) -> dict[str, Path]:
+    return {name: path for name, path in paths.items() if path}

@@ -1,0 +1,90 @@
+"""The commands that talk to Kafka. They import its clients when they run, as that is slow."""
+
+import sys
+from contextlib import closing
+from itertools import chain, islice
+from typing import Annotated, Literal
+
+import typer
+
+from habitus.cli import display, options
+from state.connect import open_store
+
+Start = Literal["earliest", "latest"]
+
+
+def worker(
+    kafka: options.Kafka,
+    state: options.State,
+    topic: Annotated[
+        list[str] | None, typer.Option(help="Read events from this topic. May be repeated.")
+    ] = None,
+    start: Annotated[
+        Start, typer.Option("--from", help="Where to begin in a topic that is new to workers.")
+    ] = "earliest",
+    config: options.ConfigFile = None,
+) -> None:
+    """Run a Faust worker. Start more to share the work."""
+    from stream.kafka.cluster import Cluster
+    from stream.kafka.worker import run_worker
+
+    settings = options.read_config(config)
+    namespace = settings.engine.namespace
+    with (
+        closing(open_store(state, namespace)) as store,
+        closing(Cluster(kafka, namespace)) as cluster,
+    ):
+        run_worker(settings, cluster, store, topic or [], start)
+
+
+def send(
+    files: options.Events,
+    kafka: options.Kafka,
+    topic: Annotated[str | None, typer.Option(help="Send the events to this topic.")] = None,
+    final: Annotated[
+        bool, typer.Option("--final", help="Have the workers close the last day too.")
+    ] = False,
+    friends: options.Friends = None,
+    profiles: options.Profiles = None,
+    outcomes: options.Outcomes = None,
+    context: options.Context = None,
+    config: options.ConfigFile = None,
+    json: options.Json = False,
+) -> None:
+    """Produce the events of files to Kafka, in time order."""
+    from stream.kafka import send as sending
+    from stream.kafka.cluster import Cluster
+
+    settings, side = (
+        options.read_config(config),
+        options.side_files(friends=friends, profiles=profiles, outcomes=outcomes, context=context),
+    )
+    with (
+        closing(Cluster(kafka, settings.engine.namespace)) as cluster,
+        display.progress_bar() as progress,
+    ):
+        sent = sending.send(files, side, settings, cluster, topic, final=final, progress=progress)
+    if json:
+        display.show_json(sent)
+    else:
+        display.show_counts(f"Read {sent.read:,} rows", {"sent": sent.sent}, sent.rejected)
+
+
+def tail(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Such as next-action or rejected.")],
+    kafka: options.Kafka,
+    start: Annotated[Start, typer.Option("--from", help="Where to begin.")] = "earliest",
+    follow: Annotated[bool, typer.Option(help="Wait for more at the end.")] = True,
+    limit: Annotated[int | None, typer.Option(min=1, help="Stop after this many.")] = None,
+    config: options.ConfigFile = None,
+    json: Annotated[bool, typer.Option("--json", help="Records are JSON in any case.")] = False,
+) -> None:
+    """Print a topic, one record a line."""
+    from stream.kafka import tail as tailing
+    from stream.kafka.cluster import Cluster
+
+    with closing(Cluster(kafka, options.read_config(config).engine.namespace)) as cluster:
+        batches = tailing.tail(cluster, name, from_start=start == "earliest", follow=follow)
+        for message in islice(chain.from_iterable(batches), limit):
+            sys.stdout.buffer.write(message + b"\n")
+            sys.stdout.buffer.flush()

@@ -1,0 +1,5 @@
+from operators.base import Operator
+
+
+class Attributes(Operator):
+    name = "attributes"

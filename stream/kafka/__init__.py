@@ -1,0 +1,1 @@
+"""Running on Kafka: routers fill the journal, slots read it, and Faust hands out the slots."""

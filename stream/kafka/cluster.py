@@ -1,0 +1,129 @@
+"""One deployment's topics on a Kafka cluster, and the administration of them."""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from kafka import KafkaAdminClient, TopicPartition
+from kafka import errors as kafka_errors
+from kafka.admin import OffsetSpec
+
+from operators.registry import MODELS
+from state.errors import HabitusError, SettingsError, UnavailableError
+from stream.decode.decoder import SIDE_USERS
+from stream.engine.reader import READERS
+from stream.journal import Topic
+
+OUTPUTS = (*(name for model in MODELS.values() for op in model for name in op.emits), "rejected")
+LARGEST_MESSAGE_BYTES = 16 << 20
+TIMEOUT_MS = 10_000
+_BOOTSTRAP_TIMEOUT_MS = 5_000
+_ROOMY = {"max.message.bytes": str(LARGEST_MESSAGE_BYTES + (1 << 20))}
+
+
+class Cluster:
+    """Connects at once, so that an address where nothing answers is found out at the start."""
+
+    def __init__(self, address: str, namespace: str) -> None:
+        self.address = address.removeprefix("kafka://")
+        self.namespace = namespace
+        self._lock = threading.Lock()
+        with self.errors():
+            try:
+                self._admin = KafkaAdminClient(
+                    bootstrap_servers=self.address.split(","),
+                    bootstrap_timeout_ms=_BOOTSTRAP_TIMEOUT_MS,
+                    request_timeout_ms=TIMEOUT_MS,
+                    reconnect_backoff_max_ms=1000,
+                )
+            except ValueError as error:
+                raise SettingsError(f"kafka: expected host:port, got {address!r}") from error
+
+    def name(self, topic: str) -> str:
+        return f"{self.namespace}.{topic}"
+
+    def client_settings(self, **settings: Any) -> dict[str, Any]:
+        """Return settings for a confluent-kafka client. An `_` in a keyword stands for a dot."""
+        return {
+            "bootstrap.servers": self.address,
+            "client.id": self.namespace,
+            "allow.auto.create.topics": False,
+            "reconnect.backoff.max.ms": 1000,
+            "log_level": 2,  # It would log every failed reconnection; we log one line an outage.
+            **{key.replace("_", "."): value for key, value in settings.items()},
+        }
+
+    def create_own_topics(self) -> None:
+        """Create those that are missing. The broker's defaults hold where nothing is needed."""
+        # The journal is trimmed behind the checkpoints, and never by age.
+        kept = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
+        wanted: dict[str, dict[str, Any]] = {
+            **{name: {} for name in ("events", *SIDE_USERS)},
+            **{name: {"configs": _ROOMY} for name in OUTPUTS},
+            "journal": {"num_partitions": 1, "configs": _ROOMY | kept},
+            "slots": {"num_partitions": len(READERS)},
+        }
+        with self._administering() as admin:
+            existing = set(admin.list_topics())
+            for name, options in wanted.items():
+                if self.name(name) not in existing:
+                    try:
+                        admin.create_topics({self.name(name): options}, wait_for_metadata=True)
+                    except kafka_errors.TopicAlreadyExistsError:  # Another worker was quicker.
+                        admin.wait_for_topics([self.name(name)])
+
+    def topics(self, names: Sequence[str]) -> list[Topic]:
+        """Describe topics, all of which must exist."""
+        with self._administering() as admin:
+            found = {topic["name"]: topic for topic in admin.describe_topics(list(names))}
+            for name in names:
+                problem = kafka_errors.for_code(found[name]["error_code"])
+                if problem is kafka_errors.UnknownTopicOrPartitionError:
+                    raise HabitusError(f"Kafka at {self.address} has no topic {name}")
+                if problem is not kafka_errors.NoError:
+                    raise problem(name)
+        side = {self.name(name) for name in SIDE_USERS}
+        return [
+            Topic(name, str(found[name]["topic_id"]), len(found[name]["partitions"]), name in side)
+            for name in names
+        ]
+
+    def first_offsets(self, partitions: Iterable[tuple[str, int]]) -> dict[tuple[str, int], int]:
+        return self._offsets(dict.fromkeys(partitions, OffsetSpec.EARLIEST))
+
+    def end_offsets(self, partitions: Iterable[tuple[str, int]]) -> dict[tuple[str, int], int]:
+        """Return the ends, which lie past any open transaction."""
+        return self._offsets(dict.fromkeys(partitions, OffsetSpec.LATEST))
+
+    def trim_journal(self, needed_offset: int, needed_since_ms: int) -> None:
+        """Delete the records that are before both the offset and the time."""
+        journal = (self.name("journal"), 0)
+        recent = self._offsets({journal: needed_since_ms})[journal]
+        with self._administering() as admin:
+            keep_from = needed_offset if recent < 0 else min(needed_offset, recent)
+            admin.delete_records({TopicPartition(*journal): keep_from})
+
+    def close(self) -> None:
+        self._admin.close()
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        """Turn kafka-python's errors into ours."""
+        try:
+            yield
+        except kafka_errors.KafkaError as error:
+            if error.retriable or isinstance(error, kafka_errors.KafkaTimeoutError):
+                raise UnavailableError(f"cannot reach Kafka at {self.address}: {error}") from error
+            raise HabitusError(f"Kafka at {self.address} refused: {error}") from error
+
+    def _offsets(self, specs: Mapping[tuple[str, int], int]) -> dict[tuple[str, int], int]:
+        asked = {TopicPartition(*partition): spec for partition, spec in specs.items()}
+        with self._administering() as admin:
+            found = admin.list_partition_offsets(asked, timeout_ms=TIMEOUT_MS) if asked else {}
+        return {partition: found[partition].offset for partition in specs}
+
+    @contextmanager
+    def _administering(self) -> Iterator[Any]:
+        with self._lock, self.errors():
+            yield self._admin

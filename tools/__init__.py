@@ -1,0 +1,1 @@
+"""Helpers for developing Habitus. They are not installed."""
