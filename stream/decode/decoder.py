@@ -14,7 +14,12 @@ from stream.decode.times import instants_us
 from stream.rejections import rejections
 
 EVENT_FIELDS = ("id", "user", "ts", "type", "object", "value", "session")
-SIDE_USERS = {"friends": ("user", "friend")}
+SIDE_USERS: dict[str, tuple[str, ...]] = {
+    "friends": ("user", "friend"),
+    "profiles": ("user",),
+    "outcomes": ("user",),
+    "context": (),
+}
 """The side inputs, and their fields that name users."""
 
 LONGEST_TEXT_BYTES = 4096
@@ -63,6 +68,13 @@ class _Checks:
             self.reject(column.is_null() & given.is_not_null(), f"bad {name}: {expected}", name)
         self._require(name, given)
         return column
+
+    def day(self, name: str, timezone: str) -> pl.Series:
+        at_us = instants_us(self.given(name), timezone)
+        at_us = at_us.set(~at_us.is_between(DAY_US, 100_000 * DAY_US), None)
+        self.converted(name, at_us, "{} is not a date such as 2026-09-14")
+        days = local_us(at_us.fill_null(0).to_numpy(), timezone) // DAY_US
+        return pl.Series(days, dtype=pl.Int32).set(at_us.is_null(), None)
 
     def _require(self, name: str, column: pl.Series) -> None:
         if name in self._fields.required and column.has_nulls():
@@ -115,25 +127,36 @@ def events_decoder(config: Config) -> Decoder:
     return Decoder("events", Fields(columns, ("user", "ts", "type"), ("ts", "value"), hint), read)
 
 
-def friends_decoder(config: Config) -> Decoder:
+def side_decoders(config: Config) -> dict[str, Decoder]:
     timezone = config.settings.timezone
 
-    def read(checks: _Checks, arrival_us: int) -> dict[str, pl.Series]:
+    def friends(checks: _Checks, arrival_us: int) -> dict[str, pl.Series]:
         user, friend = checks.text("user"), checks.text("friend")
         checks.reject(user == friend, "bad friend: the same as the user")
-        since_us = instants_us(checks.given("since"), timezone)
-        since_us = since_us.set(~since_us.is_between(DAY_US, 100_000 * DAY_US), None)
-        checks.converted("since", since_us, "{} is not a date such as 2026-09-14")
-        days = local_us(since_us.fill_null(0).to_numpy(), timezone) // DAY_US
-        since = pl.Series(days, dtype=pl.Int32).set(since_us.is_null(), None)
-        return {"user": user, "friend": friend, "since": since}
+        return {"user": user, "friend": friend, "since": checks.day("since", timezone)}
 
-    columns = {name: name for name in ("user", "friend", "since")}
-    return Decoder("friends", Fields(columns, ("user", "friend"), ("since",)), read)
+    def profiles(checks: _Checks, arrival_us: int) -> dict[str, pl.Series]:
+        user, as_of = checks.text("user"), checks.day("as_of", timezone)
+        return {"user": user, "as_of": as_of, "attributes": checks.given("attributes")}
 
+    def outcomes(checks: _Checks, arrival_us: int) -> dict[str, pl.Series]:
+        user, term = checks.text("user"), checks.text("term")
+        return {"user": user, "term": term, "attributes": checks.given("attributes")}
 
-def side_decoders(config: Config) -> dict[str, Decoder]:
-    return {decoder.name: decoder for decoder in [friends_decoder(config)]}
+    def context(checks: _Checks, arrival_us: int) -> dict[str, pl.Series]:
+        return {"day": checks.day("day", timezone), "attributes": checks.given("attributes")}
+
+    return {
+        name: Decoder(
+            name, Fields({n: n for n in (*required, *optional)}, required, attributes=free), read
+        )
+        for name, required, optional, free, read in [
+            ("friends", ("user", "friend"), ("since",), False, friends),
+            ("profiles", ("user",), ("as_of",), True, profiles),
+            ("outcomes", ("user", "term"), (), True, outcomes),
+            ("context", ("day",), (), True, context),
+        ]
+    }
 
 
 def with_keys(events: pl.DataFrame, *fields: str) -> pl.DataFrame:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from state.arrays import Array
+from stream.decode.attributes import of_objects
 from stream.decode.parsed import Fields, Parsed, places
 
 
@@ -84,6 +85,12 @@ class JsonParser:
             name: _column(list(map(attrgetter(self._attributes[key]), rows)), name, self._fields)
             for name, key in self._fields.columns.items()
         }
+        if self._fields.attributes:
+            whole = (
+                {} if i in problems else msgspec.json.decode(d) for i, d in enumerate(documents)
+            )
+            free = [{k: v for k, v in row.items() if k not in self._attributes} for row in whole]
+            columns["attributes"] = of_objects(free)
         return Parsed(columns, where, raw, problems)
 
 

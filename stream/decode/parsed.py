@@ -22,6 +22,13 @@ class Fields:
     """The fields that may hold fractions."""
     hint: str = ""
     """What to do about a missing column."""
+    attributes: bool = False
+    """Whether all other columns are kept too, as the field `attributes`."""
+
+    def others(self, header: Sequence[str], located: Mapping[str, int]) -> dict[str, int]:
+        """Find the columns of the attributes."""
+        free = (i for i, text in enumerate(header) if text.strip() and i not in located.values())
+        return {header[i].strip(): i for i in free}
 
     def locate(self, header: Sequence[str], source: str) -> dict[str, int]:
         """Find each field's column. Letter case and outer spaces count only to break a tie."""

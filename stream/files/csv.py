@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from operator import itemgetter
 from typing import TextIO
@@ -11,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from state.errors import InputError
+from stream.decode.attributes import of_columns
 from stream.decode.parsed import Fields, Parsed, places
 
 _LINES_PER_CHUNK = 50_000
@@ -40,7 +42,12 @@ def parse_csv(file: TextIO, name: str, fields: Fields) -> Iterator[Parsed]:
         # A row that begins near the end of a full chunk may go on in the next one.
         stop = len(lines) - (_LONGEST_ROW_LINES if len(lines) >= _LINES_PER_CHUNK else 0)
         chunk = _Chunk(lines, stop, delimiter, len(header))
-        yield chunk.parsed(located, f"{name} line", first_line + 1)
+        parsed = chunk.parsed(located, f"{name} line", first_line + 1)
+        if fields.attributes:
+            free = chunk.parsed(fields.others(header, located), "", 0).columns
+            attributes = of_columns(free, len(parsed.places))
+            parsed = replace(parsed, columns={**parsed.columns, "attributes": attributes})
+        yield parsed
         first_line, lines = first_line + chunk.taken, lines[chunk.taken :]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from state.errors import InputError
+from stream.decode.attributes import of_columns
 from stream.decode.json import JsonParser
 from stream.decode.parsed import Fields, Parsed, places
 from stream.files.csv import parse_csv
@@ -74,6 +75,9 @@ def _table(table: pl.LazyFrame, name: str, fields: Fields) -> Chunks:
     total, done = table.select(pl.len()).collect().item(), 0
     for rows in table.collect_batches(chunk_size=_CHUNK_ROWS):
         columns = {field: rows.to_series(index) for field, index in located.items()}
+        if fields.attributes:
+            free = {k: rows.to_series(i) for k, i in fields.others(rows.columns, located).items()}
+            columns["attributes"] = of_columns(free, len(rows))
         where = places(f"{name} row", np.arange(done, done + len(rows)) + 1)
         done += len(rows)
         yield Parsed(columns, where, _as_json(rows)), done / max(total, 1)

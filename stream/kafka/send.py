@@ -57,7 +57,8 @@ def send(
                 for part in rows.iter_slices(_REJECTIONS_PER_RECORD):
                     publisher.journal(encode(Record(arrival_us=now_us, frames={name: part})))
             else:
-                publisher.publish(cluster.name(name), _side_messages(rows), rows["user"])
+                keys = rows.get_column("user", default=None)
+                publisher.publish(cluster.name(name), _side_messages(rows), keys)
         publisher.flush()  # Side records are in before any event can close a day.
         for rows in intake.events("Sending"):
             publisher.publish(topics[0].name, _event_messages(rows, config), rows["user"])
@@ -82,4 +83,8 @@ def _event_messages(rows: pl.DataFrame, config: Config) -> pl.DataFrame:
 
 
 def _side_messages(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.drop(*PLACE).with_columns(pl.col("since").cast(pl.Date))
+    rows = rows.drop(*PLACE).with_columns(pl.col(pl.Int32).cast(pl.Date))
+    if "attributes" not in rows.columns:
+        return rows
+    free = pl.from_dicts(rows["attributes"].to_list(), infer_schema_length=None)
+    return rows.drop("attributes").hstack(free.get_columns())
