@@ -93,6 +93,8 @@ class World:
     """Add tables here. Add to `scope.settings` what must not change under stored state."""
     users: Names
     types: Names
+    shard: tuple[int, int] = (0, 1)
+    """Index and count. A user belongs to the shard whose index is `users.keys[user] % count`."""
 
 
 class Operator:
