@@ -94,6 +94,9 @@ class World:
     users: Names
     types: Names
     shard: tuple[int, int] = (0, 1)
+    """This live reader's index, and how many there are. It answers for the users whose key
+    leaves that remainder."""
+    shard: tuple[int, int] = (0, 1)
     """Index and count. A user belongs to the shard whose index is `users.keys[user] % count`."""
 
 
@@ -140,6 +143,12 @@ class Operator:
     def shared(self) -> Rows:
         """Return the rows that other operators may read."""
         raise NotImplementedError(f"{self.name} shares nothing")
+
+    def erase(self, user_text: str, key: int) -> None:
+        """Remove a user's id, or its hash `key`, where it stands as an object. `restore` follows.
+
+        Tables have already forgotten the user's code, and logs hold all of their days.
+        """
 
     def report(self) -> dict[str, Any]:
         """Give figures for `habitus status`, such as live accuracy, from documents alone."""
