@@ -59,9 +59,9 @@ def probability(levels: Array, floor: float) -> float:
 
 
 @inlined
-def tune(levels: Array, floor: float) -> None:
+def tune(levels: Array, floor: float, pace: float) -> None:
     """Take a small step up the slope of log p(y), in each logit D and log θ, to first order."""
-    step = TUNING_RATE / probability(levels, floor)
+    step = pace * TUNING_RATE / probability(levels, floor)
     shorter = floor  # The part of p(y) that comes through the shorter contexts.
     for order in range(ORDERS):
         level = levels[order]

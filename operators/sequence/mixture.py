@@ -1,6 +1,7 @@
 """The next-action mixture: a shared Kneser-Ney model, the user's own, and recency.
 
-`advance` takes events one by one. For each it learns, and then finds the best five.
+`advance` takes events one by one. For each it learns, and then finds the best five. The events
+of another shard's users teach the shared model alone, and get no answer.
 """
 
 from typing import NamedTuple
@@ -26,6 +27,10 @@ from state.arrays import Array, kernel
 WEIGHT_RATE = 0.002
 LEAST_WEIGHT = 0.001
 """A part's share is in proportion to its weight, so one that reached zero could never return."""
+MAX_PACE = 8
+"""Longer steps would make the tuning erratic."""
+FOREIGN_STEPS = 2 * LONGEST_CONTEXT
+"""Where the history of another shard's user is halved, which leaves just the longest context."""
 
 WALK = np.dtype(
     [
@@ -48,6 +53,8 @@ class Model(NamedTuple):
     """Of the shared part, the user's own and recency."""
     merge_repeats: bool
     max_steps: int
+    pace: float
+    """How many events one of this shard's own stands for, in tuning that only they can do."""
 
 
 class Users(NamedTuple):
@@ -66,13 +73,15 @@ class Arrivals(NamedTuple):
     session_key: Array
     late: Array
     ahead: Array
+    owned: Array
+    """Whether the user belongs to this shard."""
 
 
 class Answers(NamedTuple):
     """A row for each event."""
 
     number: Array
-    """How many events the user has had, with this one."""
+    """How many events the user has had, with this one. Those of other shards are not counted."""
     actions: Array
     """The best symbols, padded with `ABSENT`."""
     p: Array
@@ -114,9 +123,9 @@ def advance(
     for event in range(first, len(events.user)):
         if tree.used[0] + ORDERS > len(tree.pairs):
             return event
-        user, symbol = events.user[event], events.symbol[event]
+        user, symbol, owned = events.user[event], events.symbol[event], events.owned[event]
         walk, start, length = users.walks[user], users.start[user], users.length[user]
-        walk["events"] += 1
+        walk["events"] += owned
         answers.number[event] = walk["events"]
         stale = walk["timed"] and events.ts_us[event] < walk["last_us"]
         if not (events.late[event] or stale):
@@ -126,13 +135,16 @@ def advance(
                 walk["session_key"], walk["depth"] = events.session_key[event], 0
             steps, depth = users.pool[start : start + length], walk["depth"]
             if symbol != _barred(steps, depth, model):
-                users.pool[start + length] = _learn(symbol, steps, depth, model, tree, scratch)
+                step = _learn(symbol, steps, depth, owned, model, tree, scratch)
+                users.pool[start + length] = step
                 walk["depth"] = min(depth + 1, LONGEST_CONTEXT)
                 length += 1
-                if length == model.max_steps:
+                if length >= (model.max_steps if owned else FOREIGN_STEPS):
                     steps, length = users.pool[start : start + length], length // 2
                     history.keep_newest(steps, length, scratch.padded, scratch.raised)
                 users.length[user] = length
+        if not owned:
+            continue
         steps, depth = users.pool[start : start + length], walk["depth"]
         _predict(
             steps, depth, model, tree, scratch, ballot, answers.actions[event], answers.p[event]
@@ -201,7 +213,7 @@ def _scales(
 
 @inlined
 def _learn(
-    symbol: int, steps: Array, depth: int, model: Model, tree: Tree, scratch: Scratch
+    symbol: int, steps: Array, depth: int, owned: bool, model: Model, tree: Tree, scratch: Scratch
 ) -> int:
     """Learn that `symbol` came next. Return its step, for the caller to append."""
     longest = _read_contexts(steps, depth, model, tree, scratch)
@@ -218,7 +230,7 @@ def _learn(
             if order <= known:
                 model.shared[order]["count"] = tree.pairs[row]["count"]
                 row = tree.pairs[row]["shorter"]
-        _reweigh(symbol, steps, _barred(steps, depth, model), model, tree, scratch.raised)
+        _reweigh(symbol, steps, _barred(steps, depth, model), owned, model, tree, scratch.raised)
 
     if known_row == ABSENT:
         known, known_row = -1, ROOT
@@ -231,13 +243,16 @@ def _learn(
 
 @inlined
 def _reweigh(
-    symbol: int, steps: Array, barred: int, model: Model, tree: Tree, raised: Array
+    symbol: int, steps: Array, barred: int, owned: bool, model: Model, tree: Tree, raised: Array
 ) -> None:
     """Move the weights, D and θ towards those that would have foreseen `symbol`."""
     shared_floor, own_floor, shared_scale, own_scale, recent_scale = _scales(
         steps, barred, model, tree, raised
     )
     shared, own = probability(model.shared, shared_floor), probability(model.own, own_floor)
+    tune(model.shared, shared_floor, 1.0)
+    if not owned:  # Without the user's history, the other two parts cannot be judged.
+        return
     terms = (
         shared_scale * shared,
         own_scale * own,
@@ -246,10 +261,9 @@ def _reweigh(
     mixed = terms[0] + terms[1] + terms[2]
     for part in range(len(terms)):
         weight = model.weights[part]
-        weight += WEIGHT_RATE * (terms[part] / mixed - weight)
+        weight += model.pace * WEIGHT_RATE * (terms[part] / mixed - weight)
         model.weights[part] = max(weight, LEAST_WEIGHT)
-    tune(model.shared, shared_floor)
-    tune(model.own, own_floor)
+    tune(model.own, own_floor, model.pace)
 
 
 @inlined

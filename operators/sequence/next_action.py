@@ -12,7 +12,17 @@ from operators.days import ts_text
 from operators.sequence import history
 from operators.sequence.index import ABSENT
 from operators.sequence.kneser_ney import FIRST_DISCOUNT, FIRST_STRENGTH, LEVEL, ORDERS
-from operators.sequence.mixture import WALK, Answers, Arrivals, Model, Scratch, Users, advance
+from operators.sequence.mixture import (
+    FOREIGN_STEPS,
+    MAX_PACE,
+    WALK,
+    Answers,
+    Arrivals,
+    Model,
+    Scratch,
+    Users,
+    advance,
+)
 from operators.sequence.options import read_options
 from operators.sequence.ranking import Ballot
 from operators.sequence.shared import SharedCounts
@@ -46,7 +56,10 @@ class Parameters(msgspec.Struct):
 
 
 class NextAction(Operator):
-    """Publishes exactly one `next-action` record for each event, after learning from it."""
+    """Publishes exactly one `next-action` record for each event, after learning from it.
+
+    Of several shards, each learns the shared counts from everyone and publishes for its own users.
+    """
 
     name = "sequence"
     reader = "live"
@@ -76,8 +89,15 @@ class NextAction(Operator):
         symbols = self._symbols.learn(batch)
         if len(self._symbols.names) > len(self._ballot.scores):
             self._size_scratch()
-        answers = self._answer(batch, symbols)
-        return {"next-action": self._records(batch, symbols, answers)}
+        owned = self._owns(batch.user)
+        answers = self._answer(batch, symbols, owned)
+        if not owned.all():
+            answers = Answers._make(column[owned] for column in answers)
+        return {
+            "next-action": self._records(
+                batch.user[owned], batch.ts_us[owned], symbols[owned], answers
+            )
+        }
 
     def describe(self, user: int) -> dict[str, Any]:
         walk, actions = self._users["walk"][user], self._users["actions"][user]
@@ -94,21 +114,31 @@ class NextAction(Operator):
             },
         }
 
+    def _owns(self, users: Array) -> Array:
+        index, count = self.world.shard
+        owned: Array = self.world.users.keys[users] % count == index
+        return owned
+
     def _size_scratch(self) -> None:
         symbols = 2 * len(self._symbols.names)
         self._scratch, self._ballot = Scratch.sized(symbols), Ballot.sized(symbols)
 
-    def _answer(self, batch: Batch, symbols: Array) -> Answers:
+    def _answer(self, batch: Batch, symbols: Array, owned: Array) -> Answers:
         size, lists, parameters = len(batch), self._histories, self._parameters.value
         present, arrivals = np.unique(batch.user, return_counts=True)
-        lists.reserve(present, np.minimum(lists.length[present] + arrivals, history.MAX_STEPS))
+        longest = np.where(self._owns(present), history.MAX_STEPS, FOREIGN_STEPS)
+        held = lists.length[present]
+        lists.reserve(present, np.minimum(held + arrivals, np.maximum(longest, held + 1)))
         users = Users(self._users["walk"], lists.pool.view(np.uint32), lists.start, lists.length)
         columns = (batch.user, symbols, batch.ts_us, batch.session_key, batch.late, batch.ahead)
         # Strided or read-only columns would each make numba compile everything again.
-        events = Arrivals(*(np.require(column, requirements=("C", "W")) for column in columns))
+        events = Arrivals._make(
+            np.require(column, requirements=("C", "W")) for column in (*columns, owned)
+        )
         levels, weights = np.zeros((2, ORDERS), LEVEL), np.array(parameters.weights)
         levels["discount"], levels["strength"] = parameters.discounts, parameters.strengths
-        model = Model(levels[0], levels[1], weights, self._options.merge_repeats, history.MAX_STEPS)
+        merge_repeats, pace = self._options.merge_repeats, float(min(self.world.shard[1], MAX_PACE))
+        model = Model(levels[0], levels[1], weights, merge_repeats, history.MAX_STEPS, pace)
         answers = Answers(
             np.zeros(size, np.int64),
             np.full((size, BEST), ABSENT, np.int32),
@@ -124,14 +154,16 @@ class NextAction(Operator):
         )
         # Rounding down keeps the sum within 1; the nudge keeps an exact half from being 0.499999.
         answers.p[:] = np.floor(answers.p * _MILLION + 1e-6) / _MILLION
-        latest = np.flatnonzero(answers.number == users.walks["events"][batch.user])
+        latest = np.flatnonzero(owned & (answers.number == users.walks["events"][batch.user]))
         self._users["actions"][batch.user[latest]] = answers.actions[latest]
         self._users["p"][batch.user[latest]] = answers.p[latest]
         return answers
 
-    def _records(self, batch: Batch, symbols: Array, answers: Answers) -> pl.DataFrame:
+    def _records(
+        self, users: Array, ts_us: Array, symbols: Array, answers: Answers
+    ) -> pl.DataFrame:
         names, shape = self._symbols.names, answers.actions.shape
-        user, ts = self.world.users.texts(batch.user), ts_text(batch.ts_us)
+        user, ts = self.world.users.texts(users), ts_text(ts_us)
         actions = names.texts(np.maximum(answers.actions, 0).ravel()).reshape(shape)
         actions = actions.cast(pl.List(pl.String))
         p = pl.Series(answers.p.ravel()).reshape(shape).cast(pl.List(pl.Float64))
@@ -141,7 +173,7 @@ class NextAction(Operator):
         return pl.DataFrame(
             {
                 "id": ts + "/" + pl.Series(answers.number).cast(pl.String) + "/" + user,
-                "version": np.ones(len(batch), np.int64),
+                "version": np.ones(len(users), np.int64),
                 "user": user,
                 "ts": ts,
                 "after": names.texts(symbols),

@@ -13,9 +13,10 @@ from state.tables import Names, Reach
 class Bench:
     """Events are dicts, with `ts` in seconds and optional `late` and `ahead`."""
 
-    def __init__(self, kind, store=None, reach=Reach(), **options):  # noqa: B008
+    def __init__(self, kind, store=None, reach=Reach(), shard=(0, 1), **options):  # noqa: B008
         scope, settings = Scope("bench"), Settings(sections={"sequence": options})
-        self.world = World(settings, scope, scope.add(Names("users")), scope.add(Names("types")))
+        users, types = scope.add(Names("users")), scope.add(Names("types"))
+        self.world = World(settings, scope, users, types, shard=shard)
         self.operator = kind(self.world)
         self._store, self._options = store, options
         if store is not None:
@@ -25,7 +26,7 @@ class Bench:
 
     def restarted(self, reach=Reach()):  # noqa: B008
         self._store.commit(self.world.scope.checkpoint())
-        return Bench(type(self.operator), self._store, reach, **self._options)
+        return Bench(type(self.operator), self._store, reach, self.world.shard, **self._options)
 
     def feed(self, events, batch_size=10**9):
         """Return the records that the events bring."""
