@@ -28,6 +28,7 @@ class Field:
         arc_ties = ties[graph.edge].astype(np.float64)
         scale = np.bincount(graph.target, arc_ties, len(variance))[graph.target] ** -0.5
         self._coupling = arc_ties * (scale * scale[graph.reverse])
+        self._spreads: dict[float, Array] = {}
 
     def marginals(self, strength: float, mean: Array) -> tuple[Array, Array]:
         """Return μ and ν, given each user's own mean m."""
@@ -40,8 +41,9 @@ class Field:
         """
         if not strength:
             return scores
-        _, variance = self.marginals(strength, self._zeros)
-        offset = scores * np.sqrt(1 + variance)
+        if strength not in self._spreads:
+            self._spreads[strength] = np.sqrt(1 + self.marginals(strength, self._zeros)[1])
+        offset = scores * self._spreads[strength]
         shift, variance = self._beliefs(strength, self._zeros, revealed.astype(np.float64), offset)
         moved: Array = (offset + shift) / np.sqrt(1 + variance)
         return moved

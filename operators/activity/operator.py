@@ -1,77 +1,83 @@
 """The operator: at each close, learn from the day that ends and forecast the day that begins."""
 
-import math
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
-import msgspec
 import numpy as np
 import polars as pl
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
+from operators.activity.accuracy import LiveAccuracy
+from operators.activity.nowcast import Nowcast
 from operators.activity.observation import Roster, active_users, daily_features
+from operators.activity.options import Options
 from operators.activity.outage import OutageWatch
 from operators.activity.personal import Personal
 from operators.activity.readout import Readout
 from operators.activity.social import Influence, Social
 from operators.base import RECORD, Day, Events, Operator, Outputs, Schema, World, records
 from operators.days import day_text
-from operators.settings import Section
 from state.arrays import Array
 from state.tables import Rows
 
-
-class Options(Section, frozen=True):
-    """What makes a day active."""
-
-    types: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None = None
-    """By default, every type."""
-    min_value: float | None = None
-    """What the values of the day's events of those types must add up to."""
-
-    def __post_init__(self) -> None:
-        if self.min_value is not None and not math.isfinite(self.min_value):
-            raise ValueError(f"min_value: expected a finite number, got {self.min_value}")
+ACTIVITY: Schema = {
+    **RECORD,
+    "day": pl.String,
+    "kind": pl.String,
+    "hour": pl.Int64,
+    "p": pl.Float64,
+}
 
 
 class Activity(Operator):
     """mfSGP, after Shen, Phan et al. (2016), whose equations the docstrings here refer to.
 
-    All that a forecast leaves for the next close to learn from is kept in the tables, so no work
-    is done twice and there is no cache to restore.
+    All that a prediction leaves for the next close to learn from is kept in the tables, so no work
+    is done twice. Objects are only counted, so there is nothing to `erase`.
     """
 
     name = "activity"
     reads = ("friendship", "declared")
-    emits: ClassVar[Mapping[str, Schema]] = {
-        "activity": {**RECORD, "day": pl.String, "kind": pl.String, "p": pl.Float64}
-    }
+    emits: ClassVar[Mapping[str, Schema]] = {"activity": ACTIVITY}
 
     def __init__(self, world: World) -> None:
         super().__init__(world)
         self.options = options = world.settings.section("activity", Options)
-        world.scope.settings["activity.types"] = options.types and sorted(set(options.types))
-        world.scope.settings["activity.min_value"] = options.min_value
+        self.hours = tuple(sorted(set(options.nowcast_hours)))
+        world.scope.settings |= {
+            "activity.types": options.types and sorted(set(options.types)),
+            "activity.min_value": options.min_value,
+            "activity.model": options.model,
+        }
+        self._multi_feature = options.model == "mfsgp"
         self.outages = OutageWatch(world.scope)
         self.personal = Personal(world.scope)
-        self.social = Social(world.scope, self.personal)
+        self.social = Social(world.scope, self.personal, multi_feature=self._multi_feature)
         self.readout = Readout(world.scope, self.personal)
+        self.nowcast = Nowcast(world.scope, self.social)
+        self._accuracy = LiveAccuracy(world.scope)
+
+    def restore(self) -> None:
+        self.social.restore()
+
+    def on_hour(self, day: Day, hour: int, upstream: Mapping[str, Rows]) -> Outputs:
+        if self.outages.is_down(day.number, day.events, hour):
+            return {}
+        forecasts = self.readout.forecasts
+        # Nobody has a forecast on the day after this operator was turned on.
+        roster = Roster.of(day.users[forecasts["made"][day.users]], self.world.users.keys)
+        active = self._active(roster, day.events[roster.place[day.events.user] >= 0])
+        scores = self.nowcast.predict(hour, roster, forecasts["score"][roster.users], active)
+        return self._records(day.number, hour, roster.users[~active], scores)
 
     def on_day(self, day: Day, upstream: Mapping[str, Rows]) -> Outputs:
         roster = Roster.of(day.users, self.world.users.keys)
         self._observe(day.number, roster, day.events)
         scores = self._forecast(day.number + 1, roster, upstream)
-        tomorrow = day_text(day.number + 1)
-        forecasts = records(
-            self.emits["activity"],
-            id=f"{tomorrow}/forecast/" + pl.col("user"),
-            version=pl.lit(1),
-            user=self.world.users.texts(roster.users),
-            day=pl.lit(tomorrow),
-            kind=pl.lit("forecast"),
-            p=_probability(scores),
-        )
-        return {"activity": forecasts}
+        return self._records(day.number + 1, None, roster.users, scores)
+
+    def report(self) -> dict[str, Any]:
+        return self._accuracy.report()
 
     def describe(self, user: int) -> dict[str, Any]:
         forecasts = self.readout.forecasts
@@ -89,14 +95,16 @@ class Activity(Operator):
             self.readout.forecast(day, new, prior, Influence.none(len(new)))
         scores = forecasts["score"][users]
 
-        outage = self.outages.observe(day, roster, events)
-        active = active_users(roster, self._qualifying(events), self.options.min_value)
-        outcomes = np.where(active, 1, 0 if outage else -1).astype(np.int8)
-        features = daily_features(roster, events) * (outcomes != 0)[:, None]
+        outage = self.outages.observe(day, events)
+        outcomes = np.where(self._active(roster, events), 1, 0 if outage else -1).astype(np.int8)
+        features = daily_features(roster, events) * (self._multi_feature & (outcomes != 0))[:, None]
         # What is shared learns only from O, where idleness could have been seen as well as
         # activity. That holds neither for a user's first day nor for the users heard in an outage.
         sample = outcomes * ~(is_new | outage)
 
+        own_rates = ndtri(self.personal.rows["rate"][users])
+        self._accuracy.score("activity", sample, scores, own_rates)
+        self._accuracy.score("nowcast", *self.nowcast.observe(roster, sample))
         self.social.rate_strengths(day, roster, scores, sample)
         self.readout.observe(users, sample)
         self.personal.observe(day, users, scores, outcomes, features)
@@ -105,13 +113,28 @@ class Activity(Operator):
 
     def _forecast(self, day: int, roster: Roster, upstream: Mapping[str, Rows]) -> Array:
         prior = self.personal.forecast(day, roster.users)
-        influence = self.social.forecast(roster, _friends_on(day, upstream), prior)
+        pairs = _friends_on(day, {} if self.options.model == "pgp" else upstream)
+        influence = self.social.forecast(roster, pairs, prior)
         return self.readout.forecast(day, roster.users, prior, influence)
 
-    def _qualifying(self, events: Events) -> Events:
-        if self.options.types is None:
-            return events
-        return events[np.isin(events.type, self.world.types.find(self.options.types))]
+    def _active(self, roster: Roster, events: Events) -> Array:
+        if self.options.types is not None:
+            events = events[np.isin(events.type, self.world.types.find(self.options.types))]
+        return active_users(roster, events, self.options.min_value)
+
+    def _records(self, day: int, hour: int | None, users: Array, scores: Array) -> Outputs:
+        kind, suffix = ("forecast", "") if hour is None else ("nowcast", f"-{hour:02}")
+        rows = records(
+            ACTIVITY,
+            id=f"{day_text(day)}/{kind}{suffix}/" + pl.col("user"),
+            version=pl.lit(1),
+            user=self.world.users.texts(users),
+            day=pl.lit(day_text(day)),
+            kind=pl.lit(kind),
+            hour=pl.lit(hour),
+            p=_probability(scores),
+        )
+        return {"activity": rows}
 
 
 def _friends_on(day: int, upstream: Mapping[str, Rows]) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from operators.activity.observation import Roster
+from operators.activity.observation import distinct
 from operators.base import Events
 from operators.days import weekday
 from state.arrays import Array
@@ -15,10 +15,10 @@ _DECAY = 0.7
 
 _MIN_SHARE = 0.2
 """The part of a usual day's traffic that a silence must cover."""
-_MAX_VOLUME = 0.9
-"""The day must be short of traffic too, or its events have merely moved to other hours."""
-_MIN_MISSED, _MAX_MISSED_PER_HOUR = 20.0, 7.0
-"""The visitors that the silence must have missed. The cap makes it span three busy hours."""
+_MIN_SURPRISE = 7.0
+"""Minus the log of the chance of the silence: about one in a thousand."""
+_MAX_SURPRISE_PER_HOUR = 3.0
+"""A silence must span three busy hours, since one lump of events may merely have moved."""
 
 
 class OutageWatch:
@@ -35,25 +35,35 @@ class OutageWatch:
         )
         self.profiles.resize(_ANY_DAY + 1)
 
-    def observe(self, day: int, roster: Roster, events: Events) -> bool:
-        """Learn from a day, and tell whether its feed was down for all or much of it."""
-        if not len(events):
-            return True
-        present = np.zeros((_HOURS, len(roster)), np.bool_)
-        present[events.minute // 60, roster.place[events.user]] = True
-        today = present.sum(axis=1)
+    def is_down(self, day: int, events: Events, hour: int) -> bool:
+        """Tell whether the feed was down for all or much of the time before `hour`."""
+        return self._is_outage(day, _visitors(events)[:hour])
 
+    def observe(self, day: int, events: Events) -> bool:
+        """Learn from a day, and tell whether its feed was down for all or much of it."""
+        today, rows = _visitors(events), [weekday(day), _ANY_DAY]
+        outage = self._is_outage(day, today)
+        if today.any():
+            self.profiles["visitors"][rows] = _DECAY * self.profiles["visitors"][rows] + today
+            self.profiles["days"][rows] = _DECAY * self.profiles["days"][rows] + 1
+        return outage
+
+    def _is_outage(self, day: int, today: Array) -> bool:
+        if not today.any():
+            return True
         rows = [weekday(day), _ANY_DAY]
-        visitors, days = self.profiles["visitors"][rows], self.profiles["days"][rows]
-        self.profiles["visitors"][rows] = _DECAY * visitors + today
-        self.profiles["days"][rows] = _DECAY * days + 1
-        if not days.all():
+        days = self.profiles["days"][rows]
+        if today.all() or not days.all():
             return False
-        on_weekday, lately = visitors / days[:, None]
-        if today.sum() > _MAX_VOLUME * on_weekday.sum():
-            return False
-        silence = _worst_silence(today, on_weekday)
-        return all(_is_unusual(silence, today, usual) for usual in (on_weekday, lately))
+        profiles = self.profiles["visitors"][rows, : len(today)] / days[:, None]
+        silence = _worst_silence(today, profiles.sum(axis=0))
+        return all(_is_unusual(silence, today, usual) for usual in profiles)
+
+
+def _visitors(events: Events) -> Array:
+    """Count the distinct users of each hour."""
+    visits = distinct(events.user.astype(np.int64) * _HOURS + events.minute // 60)
+    return np.bincount(visits % _HOURS, minlength=_HOURS)
 
 
 def _worst_silence(today: Array, usual: Array) -> Array:
@@ -65,7 +75,11 @@ def _worst_silence(today: Array, usual: Array) -> Array:
 
 
 def _is_unusual(silence: Array, today: Array, usual: Array) -> bool:
-    # If the other hours were slow as well, fewer visitors were to be expected in these.
-    pace = today.sum() / max(usual[~silence].sum(), today.sum())
-    missed = np.minimum(pace * usual[silence], _MAX_MISSED_PER_HOUR).sum()
-    return bool(missed >= _MIN_MISSED and usual[silence].sum() >= _MIN_SHARE * usual.sum())
+    """Judge a silence at the pace of the other hours, which may be slow or brisk.
+
+    Visitors come in bursts, so an hour's count is taken as geometric and not Poisson: with a mean
+    of m, the hour is empty with a chance of 1 / (1 + m).
+    """
+    pace = today.sum() / max(usual[~silence].sum(), 1)
+    surprise = np.log1p(pace * usual[silence]).clip(max=_MAX_SURPRISE_PER_HOUR).sum()
+    return bool(surprise >= _MIN_SURPRISE and usual[silence].sum() >= _MIN_SHARE * usual.sum())

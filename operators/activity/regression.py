@@ -5,11 +5,20 @@ the results, and whose idle spinning costs more than the work.
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from state.arrays import Array, kernel
 
 MEMORY = 0.95
 """ρ: the weight that every online fit leaves to the past, from one day to the next."""
+
+
+def as_terms(row_count: int, *columns: ArrayLike) -> Array:
+    """Lay columns and constants side by side."""
+    terms = np.empty((row_count, len(columns)), np.float32)
+    for term, column in zip(terms.T, columns, strict=True):
+        term[:] = column
+    return terms
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from operators.activity.field import Field
-from operators.activity.graph import link
+from operators.activity.graph import Graph, link
 from operators.activity.observation import Roster, distinct
 from operators.activity.personal import Personal, Prior
 from operators.activity.probit import day_shock
@@ -37,8 +37,10 @@ class Influence(NamedTuple):
 class Social:
     """The open day's edges, ordered by their ends' keys, and the fits of α and λ."""
 
-    def __init__(self, scope: Scope, personal: Personal) -> None:
+    def __init__(self, scope: Scope, personal: Personal, *, multi_feature: bool) -> None:
         self._personal = personal
+        self._multi_feature = multi_feature
+        self._open_field: tuple[Array, Field] | None = None
         self.edges = scope.add(
             Rows(
                 "activity.edges",
@@ -69,6 +71,10 @@ class Social:
         """λ: the candidate that has done best of late, or the smallest of those that tie."""
         return STRENGTHS[int(self.fit["merits"][0].argmax())]
 
+    def restore(self) -> None:
+        """Drop the field that was built from the edges."""
+        self._open_field = None
+
     def forecast(self, roster: Roster, pairs: Array, prior: Prior) -> Influence:
         """Take `pairs` of user codes (2 × n) as the coming day's graph, and evolve their ties."""
         influence = Influence.none(len(roster))
@@ -93,17 +99,26 @@ class Social:
         self.edges.replace(user=users, friend=friends, terms=terms, expected=expected)
 
         influence.degree[graph.places] = np.diff(graph.starts)
+        _, field = self._open_field = self._build_field(roster, graph)
         if self.strength:
             own_mean = prior.mean[graph.places]
-            field = Field(graph, self.edges["expected"], prior.variance[graph.places])
             influence.shift[graph.places] = field.marginals(self.strength, own_mean)[0] - own_mean
         return influence
+
+    def now(self, roster: Roster, revealed: Array, scores: Array) -> Array:
+        """Return z′: the roster's `scores`, moved by the `revealed` outcomes of friends."""
+        moved = scores.copy()
+        if len(self.edges) and self.strength:
+            places, field = self._field(roster)
+            moved[places] = field.now(self.strength, revealed[places], scores[places])
+        return moved
 
     def keep_among(self, users: Array) -> None:
         """Drop the edges with an end outside `users`, a mask over the codes."""
         kept = users[self.edges["user"]] & users[self.edges["friend"]]
         if not kept.all():
             self.edges.keep(kept)
+            self.restore()
 
     def rate_strengths(self, day: int, roster: Roster, scores: Array, sample: Array) -> None:
         """Reveal half of the day's `sample`, and credit each λ with its likelihood of the rest.
@@ -115,14 +130,12 @@ class Social:
         if not len(self.edges) or not sample.any():
             return
         revealed = sample * (mix(roster.keys, np.uint64(day % 2**64)) & 1 == 1)
-        graph = link(*self._ends(roster), len(roster))
-        variance = self._personal.rows["variance"][roster.users[graph.places]]
-        field = Field(graph, self.edges["expected"], variance)
-        shocked = scores[graph.places] + day_shock(revealed, scores)
-        hidden = (sample - revealed)[graph.places]
+        places, field = self._field(roster)
+        shocked = scores[places] + day_shock(revealed, scores)
+        hidden = (sample - revealed)[places]
         judged = np.flatnonzero(hidden)
         for index, strength in enumerate(STRENGTHS):
-            moved = field.now(strength, revealed[graph.places], shocked)
+            moved = field.now(strength, revealed[places], shocked)
             merits[index] += log_ndtr(hidden[judged] * moved[judged]).sum()
 
     def observe_ties(self) -> None:
@@ -134,12 +147,23 @@ class Social:
             edges["measured"][:] = self._measure(edges["user"], edges["friend"])
             accumulate(edges["terms"], np.ones(len(edges)), edges["measured"], gram, moments)
 
+    def _field(self, roster: Roster) -> tuple[Array, Field]:
+        """Return the open day's field, and the places of its nodes in `roster`."""
+        if self._open_field is None:
+            self._open_field = self._build_field(roster, link(*self._ends(roster), len(roster)))
+        users, field = self._open_field
+        return roster.place[users], field
+
+    def _build_field(self, roster: Roster, graph: Graph) -> tuple[Array, Field]:
+        users = roster.users[graph.places]
+        return users, Field(graph, self.edges["expected"], self._personal.rows["variance"][users])
+
     def _ends(self, roster: Roster) -> tuple[Array, Array]:
         return roster.place[self.edges["user"]], roster.place[self.edges["friend"]]
 
     def _measure(self, users: Array, friends: Array) -> Array:
-        windows = self._personal.rows
-        return measure_ties(users, friends, windows["outcomes"], windows["features"])
+        outcomes, features = self._personal.rows["outcomes"], self._personal.rows["features"]
+        return measure_ties(users, friends, outcomes, features, self._multi_feature)
 
     def _carried_ties(self, roster: Roster, keys: Array) -> Array:
         """Return the tie just measured for each of these edges, or 0 where the edge is new."""

@@ -14,8 +14,10 @@ TERMS = 4
 
 
 @kernel
-def measure_ties(first: Array, second: Array, outcomes: Array, features: Array) -> Array:
-    """Return Ω for pairs of user codes, from their windows (equations 26 and 27)."""
+def measure_ties(
+    first: Array, second: Array, outcomes: Array, features: Array, multi_feature: bool
+) -> Array:
+    """Return Ω for pairs of user codes, from their windows: equation 27, or else 26."""
     ties = np.empty(len(first))
     for edge in range(len(first)):
         one, other = first[edge], second[edge]
@@ -25,6 +27,9 @@ def measure_ties(first: Array, second: Array, outcomes: Array, features: Array) 
             shared_days += product * product
             agreement += product
         distance = (4 + 2 * (shared_days - agreement)) / (shared_days + 2)
+        ties[edge] = 0.5 / (0.5 + distance)
+        if not multi_feature:
+            continue
 
         cosines = 0.0
         for feature in range(FEATURES):
@@ -36,7 +41,7 @@ def measure_ties(first: Array, second: Array, outcomes: Array, features: Array) 
                 other_square += theirs * theirs
             if dot > 0:
                 cosines += dot / math.sqrt(one_square * other_square)
-        ties[edge] = 0.5 / (0.5 + distance) * (0.02 + cosines / FEATURES) / 1.02
+        ties[edge] = ties[edge] * (0.02 + cosines / FEATURES) / 1.02
     return ties
 
 

@@ -55,7 +55,7 @@ class Friendship(Operator):
         self.visits = Visits(world, options)
         self.counts = Counts(world, options, self.visits)
         self.graph = Graph(world)
-        self._automatic = AutomaticThreshold(world.scope)
+        self.automatic = AutomaticThreshold(world.scope)
 
     def restore(self) -> None:
         self.visits.restore()
@@ -79,6 +79,10 @@ class Friendship(Operator):
         changes = self.graph.update(day.number, verdict, self.counts.real)
         return {} if changes is None else {"friendships": self._records(day.number, changes)}
 
+    def erase(self, user_text: str, key: int) -> None:
+        """Forget the user as a place: those who wrote to them no longer met there."""
+        self.visits.erase_object(key)
+
     def shared(self) -> Rows:
         """Return each present friendship once, as `user` and `friend`."""
         return self.graph.present
@@ -89,7 +93,7 @@ class Friendship(Operator):
     def _judge(self, days_seen: int) -> Verdict:
         threshold, horizon_days = self._options.threshold, self._options.horizon.days
         if threshold == "auto":
-            return self._automatic.judge(self.counts)
+            return self.automatic.judge(self.counts)
         return by_count(
             self.counts, threshold, Fraction(min(days_seen, horizon_days), horizon_days)
         )

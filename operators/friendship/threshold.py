@@ -44,7 +44,7 @@ class AutomaticThreshold:
     """For each behaviour, the least evidence that strangers with the same habits seldom reach."""
 
     def __init__(self, scope: Scope) -> None:
-        self._in_force = scope.add(Rows("friendship.thresholds", {"evidence": np.float64}))
+        self.in_force = scope.add(Rows("friendship.thresholds", {"evidence": np.float64}))
 
     def judge(self, counts: Counts) -> Verdict:
         """Move the thresholds in force towards today's estimates, and apply them.
@@ -55,8 +55,8 @@ class AutomaticThreshold:
         today = estimates(
             counts.real.histogram(behaviors), counts.null.histogram(behaviors), counts.thinning
         )
-        self._in_force.resize(behaviors)
-        in_force = self._in_force["evidence"]  # 0 until the first estimate.
+        self.in_force.resize(behaviors)
+        in_force = self.in_force["evidence"]  # 0 until the first estimate.
         moved = np.clip(today, in_force / DAILY_FACTOR, in_force * DAILY_FACTOR)
         np.copyto(in_force, np.where(in_force, moved, today), where=today < _NEVER)
 

@@ -122,6 +122,13 @@ class Visits:
         )
         self._log[day].replace(**_within_limit(take(rows, opens_stay)))
 
+    def erase_object(self, key: int) -> None:
+        """Drop the stays at the object with this hash, in every behaviour."""
+        places = mix(self.behaviors.keys, np.uint64(key))
+        for day in self.days():
+            stays = self._log[day]
+            stays.keep(~np.isin(stays["place"], places))
+
     def _stays(self, day: int) -> Stays:
         return self._log[day].columns() if day in self._log else _NO_STAYS
 

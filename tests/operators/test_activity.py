@@ -51,6 +51,7 @@ def test_every_user_gets_a_record_for_each_day_after_their_first(tmp_path):
         "user": "ann",
         "day": "2026-03-03",
         "kind": "forecast",
+        "hour": None,
         "p": round(first["p"], 6),
     }
     assert sorted(r["id"] for r in rest) == ["2026-03-04/forecast/ann", "2026-03-04/forecast/bob"]

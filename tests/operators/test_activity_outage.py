@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from operators.activity.observation import Roster
 from operators.activity.outage import OutageWatch
 from operators.base import Events
 from state.scope import Scope
@@ -14,14 +13,13 @@ OPEN_HOURS = range(7, 23)
 def outages(hours_of, user_count=300, per_hour=0.15, day_count=42):
     """List the flagged days, when users come at random in the hours that `hours_of(day)` gives."""
     rng, watch = np.random.default_rng(0), OutageWatch(Scope("daily"))
-    roster = Roster.of(np.arange(user_count), np.arange(user_count, dtype=np.uint64))
     flagged = []
     for day in range(day_count):
         hours = np.array(hours_of(day), int)
         chance = per_hour(day) if callable(per_hour) else per_hour
         hour, user = np.nonzero(rng.random((len(hours), user_count)) < chance)
         events = Events(user, user, user, user, 60 * hours[hour], user, user, user)
-        if watch.observe(day, roster, events):
+        if watch.observe(day, events):
             flagged.append(day)
     return flagged
 

@@ -1,0 +1,1 @@
+"""Each model beside its baselines, on the user's own events."""
