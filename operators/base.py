@@ -96,8 +96,6 @@ class World:
     shard: tuple[int, int] = (0, 1)
     """This live reader's index, and how many there are. It answers for the users whose key
     leaves that remainder."""
-    shard: tuple[int, int] = (0, 1)
-    """Index and count. A user belongs to the shard whose index is `users.keys[user] % count`."""
 
 
 class Operator:
