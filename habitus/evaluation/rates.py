@@ -72,9 +72,12 @@ def evaluate_rates(events: pl.DataFrame, config: Config) -> dict[str, Any]:
 def _evaluate(cases: pl.DataFrame) -> dict[str, Any]:
     month = pl.col("month")
     months = cases["month"].unique().sort()
+    last = months.tail(math.ceil(_TESTED_SHARE * len(months)))
+    # A month's length is known beforehand, and decides the class of many a count: 3 episodes are
+    # 0.1 a day in June, and less in July. So every model learns rates for the length that is asked.
     folds = [
-        (train, cases.filter(month == tested))
-        for tested in months.tail(math.ceil(_TESTED_SHARE * len(months)))
+        (train.with_columns(rate=pl.col("n") / month_days), cases.filter(month == tested))
+        for tested, month_days in zip(last, last.dt.days_in_month(), strict=True)
         if len(train := cases.filter(month < tested)) >= MIN_CASES
     ]
     if not folds:
@@ -94,7 +97,7 @@ def _evaluate(cases: pl.DataFrame) -> dict[str, Any]:
         "most common class": np.concatenate(
             [np.full(len(test), np.bincount(_classes(train)).argmax()) for train, test in folds]
         ),
-        "inverse of the mean gap": rate_class(2 / (tested["t12"] + tested["t23"]).to_numpy()),
+        "inverse of the mean gap": rate_class(1 / tested[GAPS].mean_horizontal().to_numpy()),
         "gradient boosting": np.concatenate([_boosted(*fold) for fold in folds]),
     }
     for name, guess in baselines.items():

@@ -1,5 +1,5 @@
-from operators.base import Operator
+"""How often each user does each thing, and whether the next time is overdue."""
 
+from operators.rate.operator import Rate
 
-class Rate(Operator):
-    name = "rate"
+__all__ = ["Rate"]

@@ -23,6 +23,10 @@ CLASSES = len(RATE_EDGES) + 1
 CLASS_NAMES = ("<0.1", "0.1-0.2", "0.2-0.3", "0.3-0.5", "0.5-0.7", "0.7-1", ">=1")
 TYPICAL_RATES = np.array([0.05, 0.15, 0.25, 0.4, 0.6, 0.85, 1.5])
 MIN_CASES = 50
+PARTS = 10_000
+PERIOD_DAYS = 30
+RARE = np.eye(CLASSES)[0]
+"""The probabilities for someone with fewer than three episodes in a period."""
 
 _PAPER_EDGES = (0.1, 0.5, 1.0, 7.0, 10.0, 20.0)
 _N_EDGES = (4, 5, 7, 10, 13, 16, 22, 31, 45)
@@ -32,6 +36,17 @@ _CASES_PER_BIN = 15
 
 def rate_class(rate: Array) -> Array:
     return np.digitize(rate, RATE_EDGES)
+
+
+def in_parts(p: Array) -> Array:
+    """Round rows of probabilities to whole `PARTS`, so that each still adds up exactly."""
+    parts: Array = np.diff(np.rint(p.cumsum(axis=-1) * PARTS), prepend=0)
+    return parts
+
+
+def as_lists(parts: Array) -> pl.Series:
+    """Turn rows of `PARTS` into lists of probabilities."""
+    return pl.Series(parts / PARTS).arr.to_list()
 
 
 def columns_of(frame: pl.DataFrame) -> Columns:
@@ -59,17 +74,19 @@ class RateModel:
 
     def rate_p(self, gaps: Columns) -> Array:
         """Return the probability of each rate class, given one or more columns of `GAPS`."""
-        return self.network.posterior(RATE, self._states({g: gaps[g] for g in GAPS if g in gaps}))
+        given = {gap: gaps[gap] for gap in GAPS if gap in gaps}
+        return _unless_rare(self.network.posterior(RATE, self._states(given)), given)
 
     def rate_p_of_three(self, t12: Array, t23: Array) -> Array:
         """Do as `rate_p` does for the last two gaps, from a table."""
-        table: Array = self._table_of_three[self._bins("t12", t12), self._bins("t23", t23)]
-        return table
+        rate_p = self._table_of_three[self._bins("t12", t12), self._bins("t23", t23)]
+        return _unless_rare(rate_p, {"t12": t12, "t23": t23})
 
     @cached_property
     def _table_of_three(self) -> Array:
         t12, t23 = np.meshgrid(*(np.r_[-1, self.edges[gap]] for gap in GAPS[:2]), indexing="ij")
-        return self.rate_p({"t12": t12.ravel(), "t23": t23.ravel()}).reshape(*t12.shape, CLASSES)
+        states = self._states({"t12": t12.ravel(), "t23": t23.ravel()})
+        return self.network.posterior(RATE, states).reshape(*t12.shape, CLASSES)
 
     def _bins(self, node: str, values: Array) -> Array:
         return np.where(np.isnan(values), UNKNOWN, self.edges[node].searchsorted(values, "right"))
@@ -77,6 +94,13 @@ class RateModel:
     def _states(self, columns: Columns) -> Array:
         unknown = np.full(len(next(iter(columns.values()))), np.nan)
         return np.stack([self._bins(node, columns.get(node, unknown)) for node in NODES]).T
+
+
+def _unless_rare(rate_p: Array, gaps: Columns) -> Array:
+    """No case has gaps that do not fit in a period. They mean the lowest class."""
+    t12, t23, t_min, t_max = (np.nan_to_num(gaps.get(gap, 0.0)) for gap in GAPS[:-1])
+    span = np.maximum(t12 + t23, np.maximum(t_min, t_max) + t_min)
+    return np.where(np.reshape(span > PERIOD_DAYS + 1, (-1, 1)), RARE, rate_p)
 
 
 def _quantiles(gaps: Array) -> Array:

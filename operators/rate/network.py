@@ -104,7 +104,8 @@ class Network:
             cells = np.ravel_multi_index(tuple(evidence[rows].T), self.sizes, mode="clip")
             _, first, same = np.unique(cells, return_index=True, return_inverse=True)
             result[rows] = self._joint(target, evidence[rows][first])[same]
-        return result / result.sum(axis=1, keepdims=True)
+        result /= result.sum(axis=1, keepdims=True)
+        return result
 
     def _joint(self, target: int, evidence: Array) -> Array:
         """Sum out the other unknown nodes, for rows that all know the same ones."""
