@@ -12,6 +12,7 @@ from state.store import Commit, Entries, Wanted
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
+PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS heads (scope TEXT PRIMARY KEY, id TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS entries (
     scope TEXT, bucket TEXT, key BLOB, value BLOB NOT NULL, PRIMARY KEY (scope, bucket, key)
@@ -59,7 +60,22 @@ class EmbeddedStore:
                 if head == commit.parent:
                     self._apply(commit)
                 elif head != commit.id:
-                    raise FencedError(f"another process has changed the {commit.scope} state")
+                    raise FencedError(commit.scope)
+        if any(commit.changes.scrub for commit in commits):
+            with self._lock:
+                self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def buckets(self) -> dict[str, list[str]]:
+        with self._transaction("DEFERRED"):
+            listed: dict[str, list[str]] = {
+                s: [] for (s,) in self._db.execute("SELECT scope FROM heads")
+            }
+            for scope, bucket in self._db.execute("SELECT DISTINCT scope, bucket FROM entries"):
+                listed[scope].append(bucket)
+        return listed
+
+    def size_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self._path.parent.glob(f"{self._path.name}*"))
 
     def close(self) -> None:
         self._db.close()

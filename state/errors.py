@@ -23,3 +23,6 @@ class StateError(HabitusError):
 
 class FencedError(StateError):
     """A commit was refused, because the store does not hold the commit that it builds on."""
+
+    def __init__(self, scope: str) -> None:
+        super().__init__(f"the {scope} state was changed by another process, or lost a commit")

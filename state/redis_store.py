@@ -6,54 +6,70 @@ from itertools import chain
 from typing import Any
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
-from state.errors import FencedError, SettingsError, StateError, UnavailableError
+from state.errors import FencedError, StateError, UnavailableError
+from state.redis_clients import RedisUrl
 from state.store import Commit, Entries, Wanted
 
-# KEYS holds a head key for each commit, then a key for each command. ARGV holds the number of
-# commits, the parent and id of each, then for each command its commit's index, its name, its
-# argument count and its arguments. The shebang (Redis 7) makes the server refuse the script
-# before it starts if memory is full, so a commit is never written in part.
+# KEYS holds a head key for each commit, then a key for each step, then the staged hashes. ARGV
+# holds the number of commits, the parent and id of each, then for each step its commit's index,
+# its command, its argument count and its arguments. MERGE takes the index of a staged hash in
+# KEYS, and its length. The shebang (Redis 7) makes the server refuse the script before it starts
+# if memory is full, and all is checked before the first write, so no commit is written in part.
 _COMMIT = """#!lua
-local commits, due = tonumber(ARGV[1]), {}
+local commits, due, steps = tonumber(ARGV[1]), {}, {}
 for c = 1, commits do
     local head = redis.call('GET', KEYS[c]) or ''
     due[c] = head == ARGV[2 * c]
     if not due[c] and head ~= ARGV[2 * c + 1] then return c end
 end
-local at = 2 * commits + 2
-for k = commits + 1, #KEYS do
-    local last = at + 2 + tonumber(ARGV[at + 2])
+local at, k = 2 * commits + 2, commits + 1
+while at <= #ARGV do
+    local step = {key = KEYS[k], command = ARGV[at + 1], first = at + 3}
+    step.last = at + 2 + tonumber(ARGV[at + 2])
     if due[tonumber(ARGV[at])] then
-        redis.call(ARGV[at + 1], KEYS[k], unpack(ARGV, at + 3, last))
+        if step.command == 'MERGE' then
+            step.staged = KEYS[#KEYS - tonumber(ARGV[step.first])]
+            if redis.call('HLEN', step.staged) ~= tonumber(ARGV[step.last]) then return -1 end
+        end
+        steps[#steps + 1] = step
     end
-    at = last + 1
+    at, k = step.last + 1, k + 1
+end
+for _, step in ipairs(steps) do
+    if not step.staged then
+        redis.call(step.command, step.key, unpack(ARGV, step.first, step.last))
+    elseif redis.call('RENAMENX', step.staged, step.key) == 1 then
+        redis.call('PERSIST', step.key)
+    else
+        for _, field in ipairs(redis.call('HKEYS', step.staged)) do
+            redis.call('HSET', step.key, field, redis.call('HGET', step.staged, field))
+            redis.call('HDEL', step.staged, field)
+        end
+    end
 end
 for c = 1, commits do redis.call('SET', KEYS[c], ARGV[2 * c + 1]) end
 return 0
 """
 _ARGUMENTS_PER_COMMAND = 2000  # Lua's `unpack` gives up at 8,000 values.
+STAGE_FROM_BYTES = 16 << 20
+"""Larger commits are uploaded first, as Redis takes no request past 1 GB and copies each twice."""
+_STAGED_FOR_S = 600
+
+_Step = tuple[str, str, Sequence[bytes | int]]
+"""A command, its key and its arguments."""
 
 
 class RedisStore:
-    """A `Store` on a standalone Redis 7 or later. The keys of a scope share one hash tag."""
+    """A `Store` on Redis 7 or later. The keys of a scope share one hash tag."""
 
     def __init__(self, url: str, namespace: str) -> None:
         self._namespace = namespace
-        try:
-            self._client = redis.Redis.from_url(
-                url, socket_connect_timeout=5, socket_timeout=30, retry=Retry(NoBackoff(), 0)
-            )
-        except ValueError as error:
-            # The parser's message can quote a part of the password.
-            raise SettingsError("state: expected a URL such as redis://host:6379/0") from error
-        server = self._client.connection_pool.connection_kwargs
-        # Messages name the server by this, and never by the URL, which may hold a password.
-        self._address = server.get("path") or f"{server.get('host')}:{server.get('port', 6379)}"
-        self._commit = self._client.register_script(_COMMIT)
-        self._check_server()
+        self._url = RedisUrl(url)
+        with self._errors():
+            self._client = self._url.connect()
+            self._commit = self._client.register_script(_COMMIT)
+        self._check_servers()
 
     def read(self, scope: str, wanted: Wanted) -> tuple[str, dict[str, Entries]]:
         asked = {bucket: keys for bucket, keys in wanted.items() if keys is None or keys}
@@ -72,55 +88,103 @@ class RedisStore:
         return (head or b"").decode(), found
 
     def commit(self, *commits: Commit) -> None:
-        keys = [self._key(commit.scope) for commit in commits]
-        arguments: list[Any] = [len(commits), *chain(*((c.parent, c.id) for c in commits))]
-        for index, commit in enumerate(commits, start=1):
-            for command, bucket, values in _commands(commit):
-                keys.append(self._key(commit.scope, bucket))
-                arguments += [index, command, len(values), *values]
+        for together in [(c,) for c in commits] if self._url.is_cluster else [commits]:
+            with self._errors():
+                self._commit_together(together)
+
+    def buckets(self) -> dict[str, list[str]]:
+        listed: dict[str, list[str]] = {}
+        prefix = f"{{{self._namespace}."
         with self._errors():
-            refused = self._commit(keys, arguments)
-        if refused:
-            raise FencedError(f"another process has changed the {commits[refused - 1].scope} state")
+            for key in set(self._client.scan_iter(f"{prefix}*", count=1000)):
+                scope, _, rest = key.decode().removeprefix(prefix).partition("}")
+                listed.setdefault(scope, []).extend([rest[1:]] if rest.startswith(":") else [])
+        return listed
+
+    def size_bytes(self) -> int:
+        """Return the memory that the servers use, for every namespace."""
+        return sum(info["used_memory"] for info in self._infos())
 
     def close(self) -> None:
         self._client.close()
 
+    def _commit_together(self, commits: Sequence[Commit]) -> None:
+        keys = [self._key(commit.scope) for commit in commits]
+        arguments: list[Any] = [len(commits), *chain(*((c.parent, c.id) for c in commits))]
+        staged: list[str] = []
+        for index, commit in enumerate(commits, start=1):
+            for command, key, values in self._steps(commit, staged):
+                keys.append(key)
+                arguments += [index, command, len(values), *values]
+        refused = self._commit([*keys, *reversed(staged)], arguments)
+        for key in staged:  # Left over if the commit was refused, or had been made before.
+            self._client.unlink(key)
+        if refused < 0:
+            raise UnavailableError(f"Redis at {self._url.address} lost an upload")
+        if refused:
+            raise FencedError(commits[refused - 1].scope)
+
+    def _steps(self, commit: Commit, staged: list[str]) -> Iterator[_Step]:
+        """Yield a commit's writes. A large one's puts are uploaded, and added to `staged`."""
+        scope, changes = commit.scope, commit.changes
+        for bucket in changes.drops:
+            yield "UNLINK", self._key(scope, bucket), ()
+        for bucket, keys in changes.deletes.items():
+            yield from (("HDEL", self._key(scope, bucket), part) for part in _parts(keys))
+        size = sum(sum(map(len, entries.values())) for entries in changes.puts.values())
+        for bucket, entries in changes.puts.items():
+            key, parts = self._key(scope, bucket), _parts(list(chain(*entries.items())))
+            if size < STAGE_FROM_BYTES:
+                yield from (("HSET", key, part) for part in parts)
+            elif entries:
+                upload = f"{self._key(scope)}~{commit.id}:{bucket}"
+                for part in parts:
+                    with self._client.pipeline(transaction=True) as pipeline:
+                        pipeline.hset(upload, items=part).expire(upload, _STAGED_FOR_S).execute()
+                yield "MERGE", key, (len(staged), len(entries))
+                staged.append(upload)
+
     def _key(self, scope: str, *bucket: str) -> str:
         return ":".join((f"{{{self._namespace}.{scope}}}", *bucket))
 
-    def _check_server(self) -> None:
+    def _infos(self) -> list[dict[str, Any]]:
         with self._errors():
-            info: Any = self._client.info()
-        if int(str(info["redis_version"]).split(".")[0]) < 7:
-            raise StateError(f"Redis at {self._address} is {info['redis_version']}; 7 is needed")
-        if info.get("maxmemory") and info["maxmemory_policy"].startswith("allkeys"):
-            raise StateError(
-                f"Redis at {self._address} may evict state under maxmemory-policy "
-                f"{info['maxmemory_policy']}; set it to noeviction"
-            )
+            if self._url.is_cluster:
+                return [self._client.info(target_nodes=n) for n in self._client.get_primaries()]
+            return [self._client.info()]
+
+    def _check_servers(self) -> None:
+        server = f"Redis at {self._url.address}"
+        for info in self._infos():
+            if int(str(info["redis_version"]).split(".")[0]) < 7:
+                raise StateError(f"{server} is version {info['redis_version']}; 7 is needed")
+            if info["cluster_enabled"] and not self._url.is_cluster:
+                raise StateError(f"{server} is part of a cluster; begin the URL with redis+cluster")
+            if info["maxmemory_policy"].startswith("allkeys"):
+                raise StateError(
+                    f"{server} may evict state under maxmemory-policy {info['maxmemory_policy']}; "
+                    "set it to noeviction"
+                )
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
+        server, errors = f"Redis at {self._url.address}", redis.exceptions
         try:
             yield
-        except redis.AuthenticationError as error:
-            raise StateError(f"Redis at {self._address} refused the credentials") from error
-        except (redis.ConnectionError, redis.TimeoutError) as error:
-            raise UnavailableError(f"cannot reach Redis at {self._address}: {error}") from error
-        except (redis.OutOfMemoryError, redis.ReadOnlyError) as error:
-            raise UnavailableError(f"Redis at {self._address} takes no writes: {error}") from error
-        except redis.RedisError as error:
-            raise StateError(f"Redis at {self._address} failed: {error}") from error
+        except errors.AuthenticationError as error:
+            raise StateError(f"{server} refused the credentials") from error
+        except (errors.ConnectionError, errors.TimeoutError) as error:
+            # Sentinel's own message spells out its clients' settings.
+            cause = str(error).partition(" : ")[0]
+            raise UnavailableError(f"cannot reach {server}: {cause}") from error
+        except (errors.RedisClusterException, errors.ClusterError) as error:
+            raise UnavailableError(f"cannot reach {server}: {error}") from error
+        except (errors.NoPermissionError, errors.DataError) as error:
+            raise StateError(f"{server} refused: {error}") from error
+        except errors.RedisError as error:  # Full, read-only, busy, or short of replicas or disk.
+            raise UnavailableError(f"{server} cannot serve for now: {error}") from error
 
 
-def _commands(commit: Commit) -> Iterator[tuple[str, str, Sequence[bytes]]]:
-    """Yield the command, the bucket and the arguments of each write."""
-    changes = commit.changes
-    for bucket in changes.drops:
-        yield "UNLINK", bucket, ()
-    puts = {bucket: list(chain(*entries.items())) for bucket, entries in changes.puts.items()}
-    for command, buckets in (("HDEL", changes.deletes), ("HSET", puts)):
-        for bucket, values in buckets.items():
-            for start in range(0, len(values), _ARGUMENTS_PER_COMMAND):
-                yield command, bucket, values[start : start + _ARGUMENTS_PER_COMMAND]
+def _parts(values: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
+    for start in range(0, len(values), _ARGUMENTS_PER_COMMAND):
+        yield values[start : start + _ARGUMENTS_PER_COMMAND]

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from state.errors import StateError
-from state.store import Changes, Commit, Store
-from state.tables import Reach, Table
+from state.errors import FencedError, StateError
+from state.store import Changes, Commit, Entries, Store, Wanted
+from state.tables import Document, Reach, Table
 
 FORMAT_VERSION = 1
 
@@ -24,6 +24,10 @@ class Manifest(msgspec.Struct):
     """The settings that gave the tables their meaning, by key."""
     outlines: dict[str, Any]
 
+    def commit(self, scope: str, parent: str, changes: Changes) -> Commit:
+        changes.put(_MANIFEST, _MANIFEST_KEY, msgspec.json.encode(self))
+        return Commit(scope, parent, uuid.uuid4().hex, changes)
+
 
 class Scope:
     """A set of tables. `settings` are those that must not change once something is stored."""
@@ -32,6 +36,7 @@ class Scope:
         self.name = name
         self.settings: dict[str, Any] = {}
         self.commit_id = ""
+        self._erasing = False
         self._tables: dict[str, Table] = {}
 
     def __iter__(self) -> Iterator[Table]:
@@ -50,6 +55,9 @@ class Scope:
                 return
             self._check_settings(manifest.settings)
             stored = [(t, manifest.outlines[t.name]) for t in self if t.name in manifest.outlines]
+            stored = [
+                (t, o) for t, o in stored if isinstance(t, Document) or not reach.documents_only
+            ]
             wanted = {k: v for t, outline in stored for k, v in t.wanted(outline, reach).items()}
             read_id, found = store.read(self.name, wanted)
             if read_id == commit_id:  # Otherwise a commit came between the two reads.
@@ -59,19 +67,34 @@ class Scope:
         self.commit_id = commit_id
         self.settings = manifest.settings | self.settings
 
+    def recall(self, store: Store) -> None:
+        """Load all history, to erase from it. The last checkpoint must be stored by now."""
+
+        def read(wanted: Wanted) -> dict[str, Entries]:
+            commit_id, found = store.read(self.name, wanted)
+            if commit_id != self.commit_id:
+                raise FencedError(self.name)
+            return found
+
+        self._erasing = True
+        for table in self:
+            table.recall(read)
+
     def checkpoint(self) -> Commit:
         """Copy what has changed into a commit. If it is never stored, discard this scope."""
-        changes = Changes()
+        changes, self._erasing = Changes(scrub=self._erasing), False
         outlines = {table.name: table.save(changes) for table in self}
         manifest = Manifest(FORMAT_VERSION, self.settings, outlines)
-        changes.put(_MANIFEST, _MANIFEST_KEY, msgspec.json.encode(manifest))
-        commit = Commit(self.name, self.commit_id, uuid.uuid4().hex, changes)
+        commit = manifest.commit(self.name, self.commit_id, changes)
         self.commit_id = commit.id
         return commit
 
     def _check_settings(self, stored: dict[str, Any]) -> None:
         for key in sorted(stored.keys() & self.settings):
-            was, now = (msgspec.json.encode(side[key]).decode() for side in (stored, self.settings))
+            was, now = (
+                msgspec.json.encode(side[key], order="sorted").decode()
+                for side in (stored, self.settings)
+            )
             if was != now:
                 raise StateError(
                     f"{key}: the state was built with {was}, not {now}; "

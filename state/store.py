@@ -16,6 +16,8 @@ class Changes:
     drops: list[str] = field(default_factory=list)
     deletes: dict[str, list[bytes]] = field(default_factory=dict)
     puts: dict[str, Entries] = field(default_factory=dict)
+    scrub: bool = False
+    """Leave no copy of what is replaced in the store's files, if the store can see to that."""
 
     def put(self, bucket: str, key: bytes, value: bytes) -> None:
         self.puts.setdefault(bucket, {})[key] = value
@@ -44,10 +46,16 @@ class Store(Protocol):
         """
 
     def commit(self, *commits: Commit) -> None:
-        """Apply all of the commits or none.
+        """Apply all of the commits or none. Redis Cluster can promise that only of each alone.
 
         Each needs its scope to be at its parent, or at itself, which makes a retry harmless.
         Raises `FencedError` otherwise.
         """
+
+    def buckets(self) -> dict[str, list[str]]:
+        """List the buckets of every scope that has had a commit."""
+
+    def size_bytes(self) -> int:
+        """Say roughly how much room the store takes."""
 
     def close(self) -> None: ...

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -21,11 +21,41 @@ from stream.decode.options import Input
 _SHARED_KEYS = set(Settings.__struct_fields__) - {"sections"}
 
 
+class KafkaSecurity(Section, frozen=True):
+    """How to connect to Kafka. A file turns TLS on, and a username SASL."""
+
+    tls: bool = False
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    username: str | None = None
+    password: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.username is None) != (self.password is None):
+            raise ValueError("password: a username and a password go together")
+        for key in ("ca_file", "cert_file", "key_file"):
+            if (path := getattr(self, key)) and not Path(path).is_file():
+                raise ValueError(f"{key}: there is no file {path}")
+
+    def __repr__(self) -> str:
+        return f"KafkaSecurity({self.protocol})"
+
+    @property
+    def protocol(self) -> str:
+        transport = "SSL" if self.tls or self.ca_file or self.cert_file else "PLAINTEXT"
+        return f"SASL_{transport}" if self.username else transport
+
+
 class Engine(Section, frozen=True):
     """The top-level settings that operators do not see."""
 
     operators: tuple[str, ...] = tuple(MODELS)
     namespace: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$")] = "habitus"
+    live_readers: Annotated[int, msgspec.Meta(ge=1, le=64)] = 1
+    kafka: KafkaSecurity = KafkaSecurity()
+    session_timeout: Duration = Duration("10s")
     idle_after: Duration = Duration("10s")
     input: Input = Input()
 
@@ -39,7 +69,8 @@ class Config:
     """Checked settings. Each operator checks its own section when it is made."""
 
     def __init__(self, table: Mapping[str, Any]) -> None:
-        self.table = dict(table)
+        self.table = {key: value for key, value in table.items() if key != "kafka"}
+        """The settings as given, less those that hold secrets."""
         shared = {key: value for key, value in table.items() if key in _SHARED_KEYS}
         sections = {key: value for key, value in table.items() if key in MODELS}
         rest = {key: value for key, value in table.items() if key not in shared | sections}
@@ -51,6 +82,11 @@ class Config:
             sections=sections,
         )
         _check_timezone(self.settings.timezone)
+
+    @property
+    def readers(self) -> list[str]:
+        """Name the readers, and so their scopes in the store: the live ones, then the daily one."""
+        return ["live", *(f"live-{n}" for n in range(1, self.engine.live_readers)), "daily"]
 
     def operators(self, reader: ReaderName) -> list[type[Operator]]:
         """List the operators of a reader, in the order in which they run."""
@@ -76,12 +112,14 @@ def _read_toml(path: Path) -> dict[str, Any]:
 def _with_environment(table: dict[str, Any], environment: Mapping[str, str]) -> dict[str, Any]:
     """`HABITUS_TIMEZONE` sets `timezone`, and `HABITUS_FRIENDSHIP_WINDOW` `friendship.window`."""
     for variable, text in environment.items():
-        if not variable.startswith("HABITUS_"):
+        if not variable.startswith("HABITUS_") or variable == "HABITUS_KAFKA":
             continue
         key = variable.removeprefix("HABITUS_").lower()
         section, _, inner = key.partition("_")
         if key in _SHARED_KEYS or key in Engine.__struct_fields__:
             table[key] = _variable_value(variable, text)
+        elif section == "kafka" and inner in KafkaSecurity.__struct_fields__:
+            table.setdefault(section, {})[inner] = text
         elif section in (*MODELS, "input") and isinstance(table.setdefault(section, {}), dict):
             table[section][inner.lstrip("_")] = _variable_value(variable, text)
     return table

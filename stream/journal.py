@@ -51,6 +51,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """Rows with their `PLACE`, under `events`, `rejected` or the name of a side input."""
     final: dict[str, int] | None = None
     """Close every day once each of these lanes has reached its offset."""
+    erase: tuple[str, ...] = ()
+    """Users to erase, with all that they did up to `arrival_us`."""
     format: int = FORMAT_VERSION
 
 

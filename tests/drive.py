@@ -10,7 +10,7 @@ from state.embedded import EmbeddedStore
 from stream.config import Config
 from stream.decode.decoder import events_decoder, side_decoders, with_keys
 from stream.decode.json import JsonParser
-from stream.engine.reader import READERS, Reader
+from stream.engine.reader import Reader
 from stream.files.runner import file_record
 from stream.lookup import describe_user
 
@@ -28,7 +28,7 @@ class Drive:
     def __init__(self, config=None, folder=None):
         self.config = Config(config or {})
         self.store = EmbeddedStore(folder / "state.sqlite") if folder else None
-        self.readers = {name: Reader(name, self.config, self.store) for name in READERS}
+        self.readers = {name: Reader(name, self.config, self.store) for name in self.config.readers}
         self._outputs = defaultdict(list)
 
     def feed(self, events, batch_size=None):
@@ -49,7 +49,7 @@ class Drive:
 
     def finish(self):
         """Close every day up to the newest event's."""
-        return self.apply(file_record(NOW_US, final={}))
+        return self.apply(file_record(NOW_US, final=True))
 
     def apply(self, *records):
         for reader in self.readers.values():
@@ -60,7 +60,7 @@ class Drive:
     def restart(self):
         """Commit, drop everything in memory, and load it again."""
         self.store.commit(*(reader.checkpoint() for reader in self.readers.values()))
-        self.readers = {name: Reader(name, self.config, self.store) for name in READERS}
+        self.readers = {name: Reader(name, self.config, self.store) for name in self.config.readers}
         return self
 
     def describe(self, user):

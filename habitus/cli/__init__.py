@@ -2,29 +2,43 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from habitus.cli import demo, evaluation, files, network, rate, scoring, servers, setup, simulation
+from habitus.cli import (
+    demo,
+    evaluation,
+    files,
+    network,
+    operating,
+    rate,
+    scoring,
+    servers,
+    setup,
+    simulation,
+)
 from state.errors import HabitusError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (
+_COMMANDS: tuple[Callable[..., None], ...] = (
     demo.demo,
     files.run,
     files.user,
     servers.worker,
     servers.send,
     servers.tail,
+    *operating.COMMANDS,
     *scoring.COMMANDS,
     *rate.COMMANDS,
     *network.COMMANDS,
     *evaluation.COMMANDS,
     *setup.COMMANDS,
     simulation.simulate,
-):
+)
+for command in _COMMANDS:
     app.command()(command)
 
 

@@ -79,6 +79,8 @@ def show_counts(title: str, counts: Mapping[str, int], rejected: Mapping[str, in
 
 def show_summary(summary: Summary, out: Path, format: str, *, left_open: bool = False) -> None:
     counts = {"applied": summary.applied, "duplicates": summary.duplicates}
+    if summary.parked:
+        counts["parked, as dated far past the rest"] = summary.parked
     show_counts(f"Read {summary.read:,} rows in {summary.seconds:.1f} s", counts, summary.rejected)
     heading("Wrote")
     show_table((count, out / f"{name}.{format}") for name, count in summary.records.items())

@@ -49,14 +49,13 @@ def run(
 
 
 def user(
-    id: Annotated[str, typer.Argument(metavar="ID", help="The user's id.")],
+    id: options.UserId,
     state: options.State,
     config: options.ConfigFile = None,
     json: options.Json = False,
 ) -> None:
     """Show all that is known of a user."""
-    namespace = options.read_config(config).engine.namespace
-    with closing(open_store(state, namespace, create=False)) as store:
+    with options.existing_store(state, options.read_config(config)) as store:
         described = describe_user(id, store)
     if described is None:
         raise HabitusError(f"the state knows no user {id!r}")

@@ -1,14 +1,21 @@
 """Options that several commands take."""
 
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from state.connect import open_store
+from state.store import Store
 from stream.config import Config, load_config
+
+if TYPE_CHECKING:
+    from stream.kafka.cluster import Cluster
 
 _DEFAULT_CONFIG = Path("habitus.toml")
 _STATE = typer.Option(envvar="HABITUS_STATE", help="A folder, or a Redis URL.")
+_KAFKA = typer.Option(envvar="HABITUS_KAFKA", help="A bootstrap host:port.")
 
 Events = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Events, as JSON Lines, CSV or Parquet.")
@@ -25,7 +32,9 @@ Outcomes = Annotated[Path | None, typer.Option(help="user, term, then a column f
 Context = Annotated[Path | None, typer.Option(help="day, then any attributes, such as weather.")]
 State = Annotated[str, _STATE]
 OptionalState = Annotated[str | None, _STATE]
-Kafka = Annotated[str, typer.Option(envvar="HABITUS_KAFKA", help="A bootstrap host:port.")]
+Kafka = Annotated[str, _KAFKA]
+OptionalKafka = Annotated[str | None, _KAFKA]
+UserId = Annotated[str, typer.Argument(metavar="ID", help="The user's id.")]
 Json = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 
 
@@ -35,3 +44,15 @@ def read_config(path: Path | None) -> Config:
 
 def side_files(**paths: Path | None) -> dict[str, Path]:
     return {name: path for name, path in paths.items() if path}
+
+
+def existing_store(state: str, config: Config) -> AbstractContextManager[Store]:
+    return closing(open_store(state, config.engine.namespace, create=False))
+
+
+def cluster(kafka: str | None, config: Config) -> AbstractContextManager["Cluster | None"]:
+    if kafka is None:
+        return nullcontext()
+    from stream.kafka.cluster import Cluster  # Slow to import.
+
+    return closing(Cluster(kafka, config))

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing
+from enum import Enum
 from itertools import chain, islice
 from typing import Annotated, Literal
 
@@ -13,6 +14,12 @@ from state.connect import open_store
 Start = Literal["earliest", "latest"]
 
 
+class Role(Enum):
+    ROUTER = "router"
+    LIVE = "live"
+    DAILY = "daily"
+
+
 def worker(
     kafka: options.Kafka,
     state: options.State,
@@ -22,6 +29,9 @@ def worker(
     start: Annotated[
         Start, typer.Option("--from", help="Where to begin in a topic that is new to workers.")
     ] = "earliest",
+    role: Annotated[
+        list[Role] | None, typer.Option(help="Do only this. May be repeated. Default: all.")
+    ] = None,
     config: options.ConfigFile = None,
 ) -> None:
     """Run a Faust worker. Start more to share the work."""
@@ -32,9 +42,10 @@ def worker(
     namespace = settings.engine.namespace
     with (
         closing(open_store(state, namespace)) as store,
-        closing(Cluster(kafka, namespace)) as cluster,
+        closing(Cluster(kafka, settings)) as cluster,
     ):
-        run_worker(settings, cluster, store, topic or [], start)
+        roles = [chosen.value for chosen in role or Role]
+        run_worker(settings, cluster, store, roles=roles, topics=topic or [], start=start)
 
 
 def send(
@@ -60,7 +71,7 @@ def send(
         options.side_files(friends=friends, profiles=profiles, outcomes=outcomes, context=context),
     )
     with (
-        closing(Cluster(kafka, settings.engine.namespace)) as cluster,
+        closing(Cluster(kafka, settings)) as cluster,
         display.progress_bar() as progress,
     ):
         sent = sending.send(files, side, settings, cluster, topic, final=final, progress=progress)
@@ -83,7 +94,7 @@ def tail(
     from stream.kafka import tail as tailing
     from stream.kafka.cluster import Cluster
 
-    with closing(Cluster(kafka, options.read_config(config).engine.namespace)) as cluster:
+    with closing(Cluster(kafka, options.read_config(config))) as cluster:
         batches = tailing.tail(cluster, name, from_start=start == "earliest", follow=follow)
         for message in islice(chain.from_iterable(batches), limit):
             sys.stdout.buffer.write(message + b"\n")

@@ -1,7 +1,7 @@
 """What every table can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,12 @@ class Reach:
     """Load only what describes this user. Such state must not be committed."""
     history: bool = False
     """Also load the days that are kept only for training."""
+    documents_only: bool = False
+    """Load nothing but the documents, which costs the same for state of any size."""
+
+    @property
+    def whole(self) -> bool:
+        return self.user is None and not self.documents_only
 
 
 class Table(ABC):
@@ -39,6 +45,9 @@ class Table(ABC):
     @abstractmethod
     def save(self, changes: Changes) -> Any:
         """Add what has changed since the last save or load, and return the outline."""
+
+    def recall(self, read: Callable[[Wanted], Mapping[str, Entries]]) -> None:  # noqa: B027
+        """Bring into memory, until the next save, what is held in the store alone."""
 
     def fit_users(self, count: int) -> None:  # noqa: B027
         """Make room for the user codes below `count`."""

@@ -1,6 +1,6 @@
 """Rows filed by day, and bounded by age."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,10 +86,10 @@ class DayLog(Table):
     def load(self, outline: Any, found: Mapping[str, Entries]) -> None:
         self._first_hot_day = outline["first_hot_day"]
         self._stored = dict(outline["days"])
-        for day, length in self._stored.items():
-            if self._bucket(day) in found:
-                self._rows[day] = self._new_rows(day)
-                self._rows[day].load(length, found)
+        self._load_days(found)
+
+    def recall(self, read: Callable[[Wanted], Mapping[str, Entries]]) -> None:
+        self._load_days(read({self._bucket(day): None for day in self._stored.keys() - self._rows}))
 
     def save(self, changes: Changes) -> Any:
         changes.drops += [self._bucket(day) for day in self._dropped]
@@ -97,6 +97,12 @@ class DayLog(Table):
         self._dropped, self._touched = set(), set()
         self._rows = {day: rows for day, rows in self._rows.items() if day >= self._first_hot_day}
         return {"first_hot_day": self._first_hot_day, "days": sorted(self._stored.items())}
+
+    def _load_days(self, found: Mapping[str, Entries]) -> None:
+        for day, length in self._stored.items():
+            if self._bucket(day) in found:
+                self._rows[day] = self._new_rows(day)
+                self._rows[day].load(length, found)
 
     def _new_rows(self, day: int) -> Rows:
         return Rows(self._bucket(day), self._columns, user_columns=self._user_columns)

@@ -40,6 +40,10 @@ class OpenDays:
             return first_day
         return min([day for day in self._days.days() if day >= first_day], default=default)
 
+    def erase_object(self, key: int) -> None:
+        for rows in (self._late, *(self._days[day] for day in self._days.days())):
+            rows["object_key"][rows["object_key"] == key] = 0
+
     def before(self, day: int, hour: int) -> Events:
         """Return the events of an open day that came before an hour."""
         return self._in_order(self._days[day], hour)

@@ -1,9 +1,11 @@
 """Who is live, and who is to be retired or forgotten."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from operators.base import Events, World
-from state.arrays import Array
+from operators.base import Batch, Events, World
+from state.arrays import Array, kernel
 from state.tables import Rows
 
 _FORGET_EVERY_DAYS = 64  # Forgetting rebuilds the operators' caches, so it is done in bulk.
@@ -14,6 +16,7 @@ class Population:
 
     def __init__(self, world: World) -> None:
         self._world = world
+        self._retention_days = max(world.settings.retention.days, 1)
         self._rows = world.scope.add(
             Rows("users.days", {"last_day": np.int32, "newest_day": np.int32}, lookup=True)
         )
@@ -34,8 +37,21 @@ class Population:
         """Make the users of events live."""
         np.maximum.at(self._rows["last_day"], events.user, events.day)
 
-    def newest_day(self, user: int) -> int:
-        return int(self._rows["newest_day"][user])
+    def in_turn(self, batch: Batch, strays: Array) -> Iterator[Batch]:
+        """Make users live, yielding the batch in parts between which someone had to retire.
+
+        Days may close long after their events came. So that this timing decides nothing, whoever
+        comes back after `retention` is retired on the spot.
+        """
+        start, days = 0, np.where(strays, 0, batch.day)
+        while start < len(batch):
+            end = _enliven_until_return(
+                self._rows["last_day"], batch.user, days, start, self._retention_days
+            )
+            if end > start:
+                yield batch if end - start == len(batch) else batch[start:end]
+            self._retire(batch.user[end : end + 1])
+            start = end
 
     def anyone_live(self) -> bool:
         return bool(self._rows["last_day"].any())
@@ -47,12 +63,7 @@ class Population:
 
     def retire_silent(self, day: int) -> None:
         last_day = self._rows["last_day"]
-        limit = day - max(self._world.settings.retention.days, 1)
-        silent = np.flatnonzero((last_day > 0) & (last_day <= limit))
-        if len(silent):
-            last_day[silent] = 0
-            for table in self._world.scope:
-                table.retire(silent)
+        self._retire(np.flatnonzero((last_day > 0) & (last_day <= day - self._retention_days)))
 
     def forget_departed(self, first_day: int, open_day: int) -> bool:
         """Do what falls due as time moves between two days. Tell whether anyone was forgotten."""
@@ -66,8 +77,30 @@ class Population:
             named & (self._rows["last_day"] == 0) & (newest_day < open_day - kept_days)
         )
         if len(departed):
-            newest_day[departed] = 0
-            for table in self._world.scope:
-                table.forget(departed)
-            self._world.users.release(departed)
+            self.forget(departed)
         return len(departed) > 0
+
+    def forget(self, users: Array) -> None:
+        """Remove users from every table, and free their codes."""
+        for days in self._rows.columns().values():
+            days[users] = 0
+        for table in self._world.scope:
+            table.forget(users)
+        self._world.users.release(users)
+
+    def _retire(self, users: Array) -> None:
+        if len(users):
+            self._rows["last_day"][users] = 0
+            for table in self._world.scope:
+                table.retire(users)
+
+
+@kernel
+def _enliven_until_return(
+    last_day: Array, users: Array, days: Array, start: int, retention_days: int
+) -> int:
+    for event in range(start, len(users)):
+        if 0 < last_day[users[event]] < days[event] - retention_days:
+            return event
+        last_day[users[event]] = max(last_day[users[event]], days[event])
+    return len(users)

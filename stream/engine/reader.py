@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
+import numpy as np
 import polars as pl
 
-from operators.base import Batch, Day, Operator, Outputs, ReaderName, Schema, World
+from operators.base import Batch, Day, Operator, Outputs, Schema, World
 from operators.days import day_text
 from state.errors import StateError
 from state.scope import Scope
@@ -15,55 +15,49 @@ from state.tables import Document, Names, Reach, Rows
 from stream import rejections
 from stream.config import Config
 from stream.decode.decoder import SIDE_USERS
-from stream.engine.gate import Close, Gate, Ledger, Rejected, Side
+from stream.decode.texts import text_keys
+from stream.engine.gate import Close, Erase, Gate, Rejected, Side
+from stream.engine.ledger import Ledger
 from stream.engine.open_days import OpenDays
 from stream.engine.population import Population
+from stream.engine.stored import Position, Setup
 from stream.journal import Record
-
-READERS: tuple[ReaderName, ...] = ("live", "daily")
-
-
-class Position(msgspec.Struct):
-    """How far a reader has come."""
-
-    journal: str | None = None
-    """The id of the journal topic, once workers own the state."""
-    offset: int = 0
-
-
-class Setup(msgspec.Struct):
-    """The settings that a reader last ran with, so that lookups need no config."""
-
-    table: dict[str, Any] = {}
-    operators: list[str] = []
 
 
 class Reader:
     """Runs the operators of one slot. With a `store`, it carries on from the last commit there.
 
-    The live reader answers each event at once. The daily reader seals days, and it alone
-    publishes the rejections, on which the two agree.
+    A live reader answers its users' events at once. The daily reader seals days, and it
+    alone publishes the rejections, on which all agree.
     """
 
     def __init__(
         self,
-        name: ReaderName,
+        name: str,
         config: Config,
         store: Store | None = None,
         reach: Reach = Reach(),  # noqa: B008
     ) -> None:
         self.name = name
-        self._stored = store is not None
+        self._store = store
         settings, scope = config.settings, Scope(name)
         scope.settings |= {
             "timezone": settings.timezone,
             "late_horizon": f"{settings.late_horizon.days}d",
+            "live_readers": config.engine.live_readers,
+            **{f"behaviors.{key}": layout for key, layout in settings.behaviors.items()},
         }
-        self.world = World(settings, scope, scope.add(Names("users")), scope.add(Names("types")))
+        daily = name == "daily"
+        shard = (0, 1) if daily else (config.readers.index(name), config.engine.live_readers)
+        self.world = World(
+            settings, scope, scope.add(Names("users")), scope.add(Names("types")), shard
+        )
         self._position = scope.add(Document("position", Position()))
         self._population = Population(self.world)
-        self._open_days = OpenDays(self.world) if name == "daily" else None
-        self.operators = {kind.name: kind(self.world) for kind in config.operators(name)}
+        self._open_days = OpenDays(self.world) if daily else None
+        self.operators = {
+            kind.name: kind(self.world) for kind in config.operators("daily" if daily else "live")
+        }
         self._hours = sorted({hour for op in self.operators.values() for hour in op.hours})
         self._gate = Gate(self.world, config.engine.idle_after.us, self._hours)
         setup = scope.add(Document("setup", Setup()))
@@ -74,7 +68,7 @@ class Reader:
             raise StateError(f"operators: the state needs {', '.join(sorted(dropped))} to stay on")
         setup.value = Setup(config.table, list(self.operators))
         self._population.fit()
-        if reach.user is None:
+        if reach.whole:
             self._restore()
 
     @property
@@ -85,6 +79,10 @@ class Reader:
     @property
     def ledger(self) -> Ledger:
         return self._gate.ledger
+
+    @property
+    def watermark_us(self) -> int:
+        return self._gate.watermark_us
 
     @property
     def emits(self) -> dict[str, Schema]:
@@ -104,6 +102,14 @@ class Reader:
         open_day = self.ledger.open_day
         return {"open_day": day_text(open_day) if open_day else None, **described}
 
+    def report(self) -> dict[str, dict[str, Any]]:
+        """Merge the operators' figures, by heading."""
+        merged: dict[str, dict[str, Any]] = {}
+        for operator in self.operators.values():
+            for heading, figures in operator.report().items():
+                merged.setdefault(heading, {}).update(figures)
+        return merged
+
     def _outputs(self, records: Sequence[Record]) -> Iterator[Outputs]:
         for step in self._gate.admit(records):
             match step:
@@ -111,6 +117,8 @@ class Reader:
                     yield from self._take_events(step)
                 case Close():
                     yield from self._close(step)
+                case Erase():
+                    self._erase(step)
                 case Side() if self.name == "daily":
                     self._take_side(step)
                 case Rejected() if self.name == "daily":
@@ -120,11 +128,13 @@ class Reader:
         self._population.fit()
         self._population.arrive(batch)
         if self._open_days is None:
-            self._population.enliven(batch)
+            parts = self._population.in_turn(batch, batch.day >= self.ledger.first_parked_day)
         else:
             self._open_days.add(batch)
-        for operator in self.operators.values():
-            yield operator.on_events(batch)
+            parts = iter([batch])
+        for part in parts:
+            for operator in self.operators.values():
+                yield operator.on_events(part)
 
     def _take_side(self, side: Side) -> None:
         rows = side.rows.with_columns(
@@ -135,6 +145,20 @@ class Reader:
         next_day = self.ledger.open_day and self.ledger.open_day + 1
         for operator in self.operators.values():
             operator.on_side(side.name, rows, next_day)
+
+    def _erase(self, erase: Erase) -> None:
+        if self._store is not None:
+            self.world.scope.recall(self._store)
+        keys, codes = text_keys(pl.Series(erase.users)), self.world.users.find(erase.users)
+        self._gate.tombstones.add(keys, erase.at_us)
+        self._population.fit()
+        self._population.forget(np.unique(codes[codes >= 0]))
+        for text, key in zip(erase.users, keys.tolist(), strict=True):
+            if self._open_days is not None:
+                self._open_days.erase_object(key)
+            for operator in self.operators.values():
+                operator.erase(text, key)
+        self._restore()
 
     def _close(self, close: Close) -> Iterator[Outputs]:
         self._population.fit()
@@ -180,7 +204,7 @@ class Reader:
 
     def _move(self, day: int, next_day: int) -> None:
         for table in self.world.scope:
-            table.age(next_day, stored=self._stored)
+            table.age(next_day, stored=self._store is not None)
         forgot = self._population.forget_departed(day, next_day)
         if forgot or (self._open_days and next_day > day and not self._population.anyone_live()):
             self._restore()
@@ -188,11 +212,3 @@ class Reader:
     def _restore(self) -> None:
         for operator in self.operators.values():
             operator.restore()
-
-
-def stored_position(store: Store, name: ReaderName) -> Position:
-    """Return the position of a reader's last commit, without loading its tables."""
-    scope = Scope(name)
-    position = scope.add(Document("position", Position()))
-    scope.load(store)
-    return position.value

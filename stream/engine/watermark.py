@@ -19,6 +19,9 @@ LEAP_US = 2 * DAY_US
 CONFIRMING_EVENTS = 1000
 """This many leaping events in a row are no strays. At the end of a lane, `RECENT` are enough."""
 RECENT = 3
+FAR_US = 400 * DAY_US
+CONFIRMING_FAR_EVENTS = 10
+"""At the end of a lane, a leap further than `FAR_US` needs this many."""
 LIVE_US = 10 * MINUTE_US
 """A stream is live if its newest event was at most this old when it arrived."""
 _LEADS_KEPT_US = MINUTE_US
@@ -51,6 +54,12 @@ class Watermark:
     def us(self) -> int:
         return self._clocks.value.watermark_us
 
+    @property
+    def lead_us(self) -> int:
+        """The newest time that any lane has surely reached."""
+        clocks = self._clocks.value
+        return max(self.us, clocks.leads[-1][1] if clocks.leads else NEVER)
+
     def pass_events(self, record: Record, span_of: Array, ts_us: Array) -> tuple[Array, Array]:
         """Return the watermark after each of a record's events, and which of them leapt."""
         clocks = self._clocks.value
@@ -78,6 +87,8 @@ class Watermark:
     def pass_notes(self, record: Record) -> None:
         """Take in which lanes were seen at their end."""
         clocks = self._clocks.value
+        for lane in clocks.lanes.values() if record.final is not None else ():
+            self._confirm_leap(lane, record.arrival_us)
         for span in record.spans:
             if span.at_end_us is not None:
                 self._at_end(span, span.at_end_us, record.arrival_us)
@@ -100,22 +111,30 @@ class Watermark:
     def _at_end(self, span: Span, at_end_us: int, arrival_us: int) -> None:
         clocks = self._clocks.value
         lane = clocks.lanes[span.lane]
-        # The first events of a lane have nothing to leap from, so two that agree are enough.
-        if lane.leaps >= (RECENT if lane.clock_us != NEVER else 2):
-            trusted_us, *later = sorted(lane.recent_us[-lane.leaps :])
-            lane.leaps = 0
-            for ts_us in later:
-                if ts_us <= trusted_us + LEAP_US:
-                    trusted_us = ts_us
-                else:
-                    lane.leaps += 1
-            self._trust(lane, trusted_us, arrival_us)
-
+        self._confirm_leap(lane, arrival_us)
         # A producer's batches reach the partitions at different times, so silence must last.
         settled_us = at_end_us - (0 if lane.side else self._idle_after_us)
         if lane.busy_at_us <= settled_us:
             settled = [lead_us for wall_us, lead_us in clocks.leads if wall_us <= settled_us]
             lane.clock_us = max(lane.clock_us, *settled[-1:], settled_us if clocks.live else NEVER)
+
+    def _confirm_leap(self, lane: _Lane, arrival_us: int) -> None:
+        """Trust the leap with which a lane ends, if enough events have made it."""
+        if lane.clock_us == NEVER:  # Its first events have nothing to leap from.
+            needed = 2
+        else:
+            far = min(lane.recent_us) > max(lane.clock_us, self.lead_us) + FAR_US
+            needed = CONFIRMING_FAR_EVENTS if far else RECENT
+        if lane.leaps < needed:
+            return
+        trusted_us, *later = sorted(lane.recent_us[-lane.leaps :])
+        lane.leaps = 0
+        for ts_us in later:
+            if ts_us <= trusted_us + LEAP_US:
+                trusted_us = ts_us
+            else:
+                lane.leaps += 1
+        self._trust(lane, trusted_us, arrival_us)
 
     def _trust(self, lane: _Lane, ts_us: int, arrival_us: int) -> None:
         """Move a lane's clock to the time of one of its events."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
 
+import msgspec
 import polars as pl
 
 from operators.base import Schema
@@ -13,11 +14,12 @@ from state.errors import InputError
 
 Format = Literal["jsonl", "parquet"]
 _PART_ROWS = 200_000
+_BASE_FILE = ".last-run.json"
 
 
 class Sink(Protocol):
-    def open(self, schemas: Mapping[str, Schema], *, resumed: bool) -> None:
-        """Get ready for these outputs. `resumed` says that the run carries on from stored state."""
+    def open(self, schemas: Mapping[str, Schema], *, parent: str) -> None:
+        """Get ready for these outputs. `parent` is the commit that the run builds on, or empty."""
 
     def write(self, name: str, rows: pl.DataFrame) -> None:
         """Take records. Different outputs may be written from different threads."""
@@ -32,7 +34,7 @@ class Frames:
     def __init__(self) -> None:
         self.parts: dict[str, list[pl.DataFrame]] = {}
 
-    def open(self, schemas: Mapping[str, Schema], *, resumed: bool) -> None:
+    def open(self, schemas: Mapping[str, Schema], *, parent: str) -> None:
         self.parts = {name: [pl.DataFrame(schema=schema)] for name, schema in schemas.items()}
 
     def write(self, name: str, rows: pl.DataFrame) -> None:
@@ -40,6 +42,13 @@ class Frames:
 
     def finish(self) -> None:
         self.parts = {name: [pl.concat(parts)] for name, parts in self.parts.items()}
+
+
+class _Base(msgspec.Struct):
+    """The commit that a run built on, and the length of each file before the run added to it."""
+
+    parent: str = ""
+    lengths: dict[str, int] = {}
 
 
 class Folder:
@@ -52,6 +61,7 @@ class Folder:
     def __init__(self, folder: Path, format: Format, inputs: Sequence[Path]) -> None:
         self._folder, self._format, self._inputs = folder, format, inputs
         self._drafts = folder / ".unfinished"
+        self._base = _Base()
         self._files: dict[str, _JsonLines | _Parquet] = {}
 
     def __enter__(self) -> "Folder":
@@ -60,39 +70,54 @@ class Folder:
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self._drafts, ignore_errors=True)
 
-    def open(self, schemas: Mapping[str, Schema], *, resumed: bool) -> None:
+    def open(self, schemas: Mapping[str, Schema], *, parent: str) -> None:
         shutil.rmtree(self._drafts, ignore_errors=True)
         self._drafts.mkdir(parents=True)
+        self._base = self._read_base(parent)
+        kind = _JsonLines if self._format == "jsonl" else _Parquet
         for name, schema in schemas.items():
             path = self._folder / f"{name}.{self._format}"
-            if path.exists() and any(map(path.samefile, self._inputs)):
+            if path.exists() and any(i.exists() and path.samefile(i) for i in self._inputs):
                 raise InputError(f"{path} is an input, and would be overwritten; change --out")
-            earlier = path if resumed and path.exists() else None
-            draft = self._drafts / path.name
-            self._files[name] = (
-                _JsonLines(draft, earlier)
-                if self._format == "jsonl"
-                else _Parquet(draft, earlier, schema)
-            )
+            self._files[name] = file = kind(self._drafts / path.name, schema)
+            if parent:
+                length = self._base.lengths.get(path.name)
+                self._base.lengths[path.name] = (
+                    file.begin_with(path, length) if path.exists() else 0
+                )
 
     def write(self, name: str, rows: pl.DataFrame) -> None:
         self._files[name].write(rows)
 
     def finish(self) -> None:
         drafts = [file.finish() for file in self._files.values()]
+        if self._base.parent:
+            drafts.insert(0, self._drafts / _BASE_FILE)
+            drafts[0].write_bytes(msgspec.json.encode(self._base))
         for draft in drafts:
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
         for draft in drafts:
             draft.replace(self._folder / draft.name)
 
+    def _read_base(self, parent: str) -> _Base:
+        """A last run from the same commit died before its own, so what it added is cut again."""
+        path = self._folder / _BASE_FILE
+        last = msgspec.json.decode(path.read_bytes(), type=_Base) if path.exists() else _Base()
+        return last if last.parent == parent else _Base(parent)
+
 
 class _JsonLines:
-    def __init__(self, draft: Path, earlier: Path | None) -> None:
+    def __init__(self, draft: Path, schema: Schema) -> None:
         self._draft = draft
-        if earlier:
-            shutil.copyfile(earlier, draft)
         draft.touch()
+
+    def begin_with(self, earlier: Path, length: int | None) -> int:
+        """Start from the first `length` bytes of a file, or all of it. Return how many."""
+        shutil.copyfile(earlier, self._draft)
+        if length is not None and length < earlier.stat().st_size:
+            os.truncate(self._draft, length)
+        return self._draft.stat().st_size
 
     def write(self, rows: pl.DataFrame) -> None:
         with self._draft.open("ab") as file:
@@ -103,10 +128,15 @@ class _JsonLines:
 
 
 class _Parquet:
-    def __init__(self, draft: Path, earlier: Path | None, schema: Schema) -> None:
+    def __init__(self, draft: Path, schema: Schema) -> None:
         self._draft = draft
-        self._parts = [earlier] if earlier else []
+        self._parts: list[pl.LazyFrame] = []
         self._held, self._held_rows = [pl.DataFrame(schema=schema)], 0
+
+    def begin_with(self, earlier: Path, length: int | None) -> int:
+        """Start from the first `length` rows of a file, or all of it. Return how many."""
+        self._parts.append(pl.scan_parquet(earlier, glob=False, n_rows=length))
+        return int(self._parts[0].select(pl.len()).collect().item())
 
     def write(self, rows: pl.DataFrame) -> None:
         self._held.append(rows)
@@ -116,10 +146,11 @@ class _Parquet:
 
     def finish(self) -> Path:
         self._write_part()
-        pl.scan_parquet(self._parts, glob=False).sink_parquet(self._draft)
+        pl.concat(self._parts).sink_parquet(self._draft)
         return self._draft
 
     def _write_part(self) -> None:
-        self._parts.append(self._draft.with_suffix(f".{len(self._parts)}"))
-        pl.concat(self._held).write_parquet(self._parts[-1], compression="lz4", statistics=False)
+        path = self._draft.with_suffix(f".{len(self._parts)}")
+        pl.concat(self._held).write_parquet(path, compression="lz4", statistics=False)
+        self._parts.append(pl.scan_parquet(path, glob=False))
         self._held, self._held_rows = [self._held[0].clear()], 0

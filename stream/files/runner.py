@@ -6,15 +6,18 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from copy import deepcopy
 from dataclasses import dataclass
+from itertools import chain
+
+import polars as pl
 
 from operators.days import day_text
 from state.errors import StateError
 from state.store import Store
 from stream.config import Config
 from stream.decode.decoder import with_keys
-from stream.engine.reader import READERS, Reader
+from stream.engine.ledger import Tally
+from stream.engine.reader import Reader
 from stream.files.intake import Intake, Progress
 from stream.files.outputs import Sink
 from stream.files.sources import Source
@@ -25,16 +28,9 @@ _RECORDS_AHEAD = 3  # How far one reader may run ahead of the other.
 
 
 @dataclass(frozen=True)
-class Summary:
-    """What a run did. `read` equals `applied` + `duplicates` + the sum of `rejected`."""
+class Summary(Tally):
+    """What a run did."""
 
-    read: int
-    applied: int
-    duplicates: int
-    rejected: dict[str, int]
-    """By kind of reason."""
-    late: int
-    """Of the applied events, those that corrected a closed day."""
     records: dict[str, int]
     """The number of records published, by output."""
     open_day: str | None
@@ -54,38 +50,41 @@ def run(
 ) -> Summary:
     """Run the sources. The state changes once, at the end, after the outputs are safe."""
     started = time.perf_counter()
-    live, daily = readers = [Reader(name, config, store) for name in READERS]
+    *live, daily = readers = [Reader(name, config, store) for name in config.readers]
     if any(reader.position.journal for reader in readers):
         raise StateError("workers own this state; give them the files with `habitus send`")
-    before = deepcopy(daily.ledger)
-    schemas = live.emits | daily.emits
+    before = daily.ledger.tally()
+    schemas = live[0].emits | daily.emits
 
     with tempfile.TemporaryFile() as scratch:
         now_us = time.time_ns() // 1000
         intake = Intake(events, side, config, scratch, now_us, progress)
-        sink.open(schemas, resumed=bool(daily.world.scope.commit_id))
-        published = _feed(readers, _records(intake, now_us, final), sink)
+        sink.open(schemas, parent=daily.world.scope.commit_id)
+        published = _feed([live, [daily]], _records(intake, now_us, final), sink)
     sink.finish()
     if store is not None:
         store.commit(*(reader.checkpoint() for reader in readers))
 
-    after = daily.ledger
+    open_day = daily.ledger.open_day
     return Summary(
-        read=intake.rows_read,
-        applied=after.applied - before.applied,
-        duplicates=after.duplicates - before.duplicates,
-        rejected=dict((Counter(after.rejected) - Counter(before.rejected)).most_common()),
-        late=after.late - before.late,
+        **vars(daily.ledger.tally().since(before)),
         records={name: published[name] for name in schemas},
-        open_day=day_text(after.open_day) if after.open_day else None,
+        open_day=day_text(open_day) if open_day else None,
         seconds=round(time.perf_counter() - started, 3),
     )
 
 
-def file_record(arrival_us: int, *, at_end: bool = False, **content: object) -> Record:
+def file_record(
+    arrival_us: int,
+    frames: dict[str, pl.DataFrame] | None = None,
+    *,
+    at_end: bool = False,
+    final: bool = False,
+) -> Record:
     """Make a record of the one lane that all files share."""
     span = Span(_LANE, "", 0, 0, arrival_us if at_end else None)
-    return Record(arrival_us=arrival_us, spans=(span,), **content)  # type: ignore[arg-type]
+    closing: dict[str, int] | None = {} if final else None
+    return Record(arrival_us=arrival_us, spans=(span,), frames=frames or {}, final=closing)
 
 
 def _records(intake: Intake, now_us: int, final: bool) -> Iterator[Record]:
@@ -93,15 +92,17 @@ def _records(intake: Intake, now_us: int, final: bool) -> Iterator[Record]:
         yield file_record(now_us, frames=frames)
     for events in intake.events("Running"):
         yield file_record(now_us, frames={"events": with_keys(events, "id")})
-    yield file_record(now_us, at_end=True, final={} if final else None)
+    yield file_record(now_us, at_end=True, final=final)
 
 
-def _feed(readers: Sequence[Reader], records: Iterator[Record], sink: Sink) -> Counter[str]:
-    """Give each reader a thread, and count the records that they publish."""
+def _feed(
+    groups: Sequence[Sequence[Reader]], records: Iterator[Record], sink: Sink
+) -> Counter[str]:
+    """Give each group of readers a thread, and count the records that they publish."""
 
-    def apply(reader: Reader, record: Record) -> Counter[str]:
+    def apply(readers: Sequence[Reader], record: Record) -> Counter[str]:
         counts: Counter[str] = Counter()
-        for name, rows in reader.apply([record]):
+        for name, rows in chain.from_iterable(reader.apply([record]) for reader in readers):
             sink.write(name, rows)
             counts[name] += len(rows)
         return counts
@@ -109,11 +110,11 @@ def _feed(readers: Sequence[Reader], records: Iterator[Record], sink: Sink) -> C
     published: Counter[str] = Counter()
     pending: deque[Future[Counter[str]]] = deque()
     with ExitStack() as stack:
-        threads = [ThreadPoolExecutor(1, reader.name) for reader in readers]
+        threads = [ThreadPoolExecutor(1) for _ in groups]
         for thread in threads:
             stack.callback(thread.shutdown, cancel_futures=True)
         for record in records:
-            pending += (t.submit(apply, r, record) for t, r in zip(threads, readers, strict=True))
-            while len(pending) > _RECORDS_AHEAD * len(readers):
+            pending += (t.submit(apply, g, record) for t, g in zip(threads, groups, strict=True))
+            while len(pending) > _RECORDS_AHEAD * len(groups):
                 published += pending.popleft().result()
         return sum((future.result() for future in pending), published)

@@ -11,11 +11,14 @@ from kafka.admin import OffsetSpec
 
 from operators.registry import MODELS
 from state.errors import HabitusError, SettingsError, UnavailableError
+from stream.config import Config
 from stream.decode.decoder import SIDE_USERS
-from stream.engine.reader import READERS
 from stream.journal import Topic
+from stream.kafka import security
 
-OUTPUTS = (*(name for model in MODELS.values() for op in model for name in op.emits), "rejected")
+Partition = tuple[str, int]
+_EMITTED = (name for model in MODELS.values() for operator in model for name in operator.emits)
+OUTPUTS = (*_EMITTED, "scores", "rejected")
 LARGEST_MESSAGE_BYTES = 16 << 20
 TIMEOUT_MS = 10_000
 _BOOTSTRAP_TIMEOUT_MS = 5_000
@@ -25,14 +28,17 @@ _ROOMY = {"max.message.bytes": str(LARGEST_MESSAGE_BYTES + (1 << 20))}
 class Cluster:
     """Connects at once, so that an address where nothing answers is found out at the start."""
 
-    def __init__(self, address: str, namespace: str) -> None:
+    def __init__(self, address: str, config: Config) -> None:
         self.address = address.removeprefix("kafka://")
-        self.namespace = namespace
+        self.namespace = config.engine.namespace
+        self.security = config.engine.kafka
+        self.session_timeout_ms = config.engine.session_timeout.us // 1000
+        self._live_readers = config.engine.live_readers
         self._lock = threading.Lock()
         with self.errors():
             try:
                 self._admin = KafkaAdminClient(
-                    bootstrap_servers=self.address.split(","),
+                    **self.kafka_python_settings(),
                     bootstrap_timeout_ms=_BOOTSTRAP_TIMEOUT_MS,
                     request_timeout_ms=TIMEOUT_MS,
                     reconnect_backoff_max_ms=1000,
@@ -43,6 +49,12 @@ class Cluster:
     def name(self, topic: str) -> str:
         return f"{self.namespace}.{topic}"
 
+    def kafka_python_settings(self) -> dict[str, Any]:
+        return {
+            "bootstrap_servers": self.address.split(","),
+            **security.for_kafka_python(self.security),
+        }
+
     def client_settings(self, **settings: Any) -> dict[str, Any]:
         """Return settings for a confluent-kafka client. An `_` in a keyword stands for a dot."""
         return {
@@ -51,6 +63,7 @@ class Cluster:
             "allow.auto.create.topics": False,
             "reconnect.backoff.max.ms": 1000,
             "log_level": 2,  # It would log every failed reconnection; we log one line an outage.
+            **security.for_confluent(self.security),
             **{key.replace("_", "."): value for key, value in settings.items()},
         }
 
@@ -62,7 +75,8 @@ class Cluster:
             **{name: {} for name in ("events", *SIDE_USERS)},
             **{name: {"configs": _ROOMY} for name in OUTPUTS},
             "journal": {"num_partitions": 1, "configs": _ROOMY | kept},
-            "slots": {"num_partitions": len(READERS)},
+            "slots-live": {"num_partitions": self._live_readers},
+            "slots-daily": {"num_partitions": 1},
         }
         with self._administering() as admin:
             existing = set(admin.list_topics())
@@ -89,12 +103,19 @@ class Cluster:
             for name in names
         ]
 
-    def first_offsets(self, partitions: Iterable[tuple[str, int]]) -> dict[tuple[str, int], int]:
+    def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._offsets(dict.fromkeys(partitions, OffsetSpec.EARLIEST))
 
-    def end_offsets(self, partitions: Iterable[tuple[str, int]]) -> dict[tuple[str, int], int]:
+    def end_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         """Return the ends, which lie past any open transaction."""
         return self._offsets(dict.fromkeys(partitions, OffsetSpec.LATEST))
+
+    def routed_offsets(self) -> dict[Partition, int]:
+        """Return what the routers' group has committed."""
+        group = self.name("routers")
+        with self._administering() as admin:
+            committed = admin.list_group_offsets(group)[group]
+        return {tuple(key): saved.offset for key, saved in committed.items() if saved.offset >= 0}
 
     def trim_journal(self, needed_offset: int, needed_since_ms: int) -> None:
         """Delete the records that are before both the offset and the time."""
@@ -117,7 +138,7 @@ class Cluster:
                 raise UnavailableError(f"cannot reach Kafka at {self.address}: {error}") from error
             raise HabitusError(f"Kafka at {self.address} refused: {error}") from error
 
-    def _offsets(self, specs: Mapping[tuple[str, int], int]) -> dict[tuple[str, int], int]:
+    def _offsets(self, specs: Mapping[Partition, int]) -> dict[Partition, int]:
         asked = {TopicPartition(*partition): spec for partition, spec in specs.items()}
         with self._administering() as admin:
             found = admin.list_partition_offsets(asked, timeout_ms=TIMEOUT_MS) if asked else {}
@@ -127,3 +148,7 @@ class Cluster:
     def _administering(self) -> Iterator[Any]:
         with self._lock, self.errors():
             yield self._admin
+
+
+def partitions_of(topics: Iterable[Topic]) -> list[Partition]:
+    return [(topic.name, number) for topic in topics for number in range(topic.partitions)]

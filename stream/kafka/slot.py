@@ -2,19 +2,19 @@
 
 import logging
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from operators.base import ReaderName
-from state.errors import HabitusError, StateError, UnavailableError
-from state.store import Commit, Store
+from state.errors import HabitusError, StateError
+from state.store import Store
 from stream import journal
 from stream.config import Config
-from stream.engine.reader import READERS, Position, Reader, stored_position
+from stream.engine.reader import Reader
+from stream.engine.stored import Position, stored_position
+from stream.kafka.checkpoints import Checkpoints
 from stream.kafka.cluster import Cluster
-from stream.kafka.duty import RETRY_S, Duty, poll
+from stream.kafka.duty import Duty, poll
 from stream.kafka.publisher import Publisher
 
 log = logging.getLogger(__name__)
@@ -22,15 +22,12 @@ log = logging.getLogger(__name__)
 JOURNAL_MARGIN_S = 24 * 3600
 """The journal is kept this far behind the checkpoints, to repair a store that loses commits."""
 _TRIM_EVERY_S = 600
-_CHECKPOINT_EVERY_S = 1.0
-_IDLE_CHECKPOINT_EVERY_S = 30.0
-_CHECKPOINT_SHARE = 0.1  # Of the time, at most. Large state is therefore committed less often.
 _MOST_RECORDS = 64
 _BATCH_BYTES = 8 << 20
 
 
 class Slot(Duty):
-    def __init__(self, name: ReaderName, config: Config, cluster: Cluster, store: Store) -> None:
+    def __init__(self, name: str, config: Config, cluster: Cluster, store: Store) -> None:
         super().__init__(f"{name} reader")
         self._reader_name, self._config, self._cluster, self._store = name, config, cluster, store
         self._next_trim_s = 0.0
@@ -42,14 +39,16 @@ class Slot(Duty):
         with (
             closing(Publisher(self._cluster, self.stop)) as publisher,
             closing(self._journal_from(reader.position.offset)) as consumer,
-            _Checkpoints(self, reader, publisher, self._store) as checkpoints,
+            Checkpoints(self, reader, publisher, self._store) as checkpoints,
         ):
             while not self.stop.is_set():
                 for records, end in _batches(consumer):
+                    if any(record.erase for record in records):
+                        checkpoints.wait()  # Erasing reads the history back from the store.
                     for name, rows in reader.apply(records):
                         keys = rows.get_column("user", default=None)
                         publisher.publish(self._cluster.name(name), rows, keys)
-                    reader.position.offset = end
+                    reader.position.offset, reader.position.arrival_us = end, records[-1].arrival_us
                 checkpoints.take_if_due()
                 self._trim_if_due()
             checkpoints.take_last()
@@ -61,7 +60,7 @@ class Slot(Duty):
         if position.journal not in (None, topic.id):
             raise StateError(
                 f"the state was built from another {topic.name}; use the Kafka cluster that it "
-                "belongs to, or new state"
+                "belongs to, or move it with `habitus backup` and `habitus restore --detach`"
             )
         first, end = self._cluster.first_offsets([key])[key], self._cluster.end_offsets([key])[key]
         if not first <= position.offset <= end:
@@ -88,7 +87,7 @@ class Slot(Duty):
             return
         self._next_trim_s = time.monotonic() + _TRIM_EVERY_S
         try:
-            needed = min(stored_position(self._store, name).offset for name in READERS)
+            needed = min(stored_position(self._store, name).offset for name in self._config.readers)
             self._cluster.trim_journal(needed, int((time.time() - JOURNAL_MARGIN_S) * 1000))
         except HabitusError as error:
             log.warning("%s: the journal was not trimmed: %s", self.name, error)
@@ -107,67 +106,3 @@ def _batches(consumer: Consumer) -> list[tuple[list[journal.Record], int]]:
             batches.append((records, (message.offset() or 0) + 1))
             records, size = [], 0
     return batches
-
-
-class _Checkpoints:
-    """Owns the order of a commit. The store is written in the background, one commit at a time."""
-
-    def __init__(self, duty: Duty, reader: Reader, publisher: Publisher, store: Store) -> None:
-        self._duty, self._reader, self._publisher, self._store = duty, reader, publisher, store
-        self._writer = ThreadPoolExecutor(1, f"{duty.name} commits")
-        self._writing: Future[None] | None = None
-        self._abandoned = False
-        self._not_before_s = 0.0
-        self._taken_at_s = 0.0
-        self._taken_ledger = ""
-
-    def __enter__(self) -> "_Checkpoints":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._abandoned = True
-        self._writer.shutdown()
-
-    def take_if_due(self) -> None:
-        if self._writing and not self._writing.done():
-            return
-        self._wait()
-        now_s = time.monotonic()
-        idle = repr(self._reader.ledger) == self._taken_ledger
-        if now_s >= (self._taken_at_s + _IDLE_CHECKPOINT_EVERY_S if idle else self._not_before_s):
-            self._take()
-
-    def take_last(self) -> None:
-        self._wait()
-        self._take()
-        self._wait()
-
-    def _take(self) -> None:
-        # 1. The broker has every output that the state will count as sent.
-        self._publisher.flush()
-        # 2. The changes and the journal offset are copied together, between two batches.
-        self._taken_at_s, self._taken_ledger = time.monotonic(), repr(self._reader.ledger)
-        commit = self._reader.checkpoint()
-        # 3. The store takes them atomically, or refuses them if another owner has committed.
-        self._writing = self._writer.submit(
-            self._write, commit, time.monotonic() - self._taken_at_s
-        )
-
-    def _write(self, commit: Commit, copying_s: float) -> None:
-        """Keep trying through an outage. The reader carries on meanwhile."""
-        while True:
-            started_s = time.monotonic()
-            try:
-                self._store.commit(commit)
-                break
-            except UnavailableError as error:
-                self._duty.report(error)
-                if self._abandoned or self._duty.stop.wait(RETRY_S):
-                    raise
-        self._duty.report(None)
-        cost_s = copying_s + time.monotonic() - started_s
-        self._not_before_s = started_s + max(_CHECKPOINT_EVERY_S, cost_s / _CHECKPOINT_SHARE)
-
-    def _wait(self) -> None:
-        if self._writing:
-            self._writing.result()

@@ -17,9 +17,7 @@ def tail(cluster: Cluster, name: str, *, from_start: bool, follow: bool) -> Iter
     settings = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}
     with (
         cluster.errors(),
-        closing(
-            KafkaConsumer(bootstrap_servers=cluster.address.split(","), **settings)
-        ) as consumer,
+        closing(KafkaConsumer(**cluster.kafka_python_settings(), **settings)) as consumer,
     ):
         consumer.assign(partitions)
         for partition in partitions:

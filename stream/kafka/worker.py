@@ -4,48 +4,76 @@ import asyncio
 import logging
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import faust
 
-from operators.base import ReaderName
-from state.errors import UnavailableError
+from state.errors import SettingsError, UnavailableError
 from state.store import Store
+from state.tables import Reach
 from stream.config import Config
-from stream.engine.reader import READERS, Reader
-from stream.kafka.cluster import Cluster
+from stream.engine.reader import Reader
+from stream.kafka import security
+from stream.kafka.cluster import Cluster, Partition
 from stream.kafka.duty import Duty
-from stream.kafka.router import SESSION_TIMEOUT_S, Router, Start
+from stream.kafka.router import Router
 from stream.kafka.slot import Slot
+from stream.kafka.sources import Start
 
 log = logging.getLogger(__name__)
 
 _LONGEST_REBALANCE_S = 300
-_LEAVING_S = 10
+_LAST_CHECKPOINT_S = 20
+_LEAVING_S = 5
 
 
 def run_worker(
-    config: Config, cluster: Cluster, store: Store, topics: Sequence[str], start: Start
+    config: Config,
+    cluster: Cluster,
+    store: Store,
+    *,
+    roles: Collection[str],
+    topics: Sequence[str],
+    start: Start,
 ) -> None:
     """Work until SIGTERM or SIGINT. `topics` default to the deployment's own events topic."""
-    for name in READERS:
-        Reader(name, config)  # Finds bad settings before anything is created.
+    for name in config.readers:  # Bad settings are found before anything is created or routed.
+        Reader(name, config, store, Reach(documents_only=True))
     cluster.topics([topic for topic in topics if topic != cluster.name("events")])
     cluster.create_own_topics()
-    router = Router(config, cluster, [*dict.fromkeys(topics)] or [cluster.name("events")], start)
-    asyncio.run(_work(cluster, router, lambda name: Slot(name, config, cluster, store)))
+
+    *live, daily = config.readers
+    (live_slots,) = cluster.topics([cluster.name("slots-live")])
+    if live_slots.partitions != len(live):
+        raise SettingsError(
+            f"live_readers: {live_slots.name} was made for {live_slots.partitions}; "
+            "restore that setting, or start again in a new namespace"
+        )
+    slots = {(live_slots.name, n): name for n, name in enumerate(live) if "live" in roles}
+    slots |= {(cluster.name("slots-daily"), 0): daily} if "daily" in roles else {}
+
+    def new_duty(name: str) -> Duty:
+        if name == "router":
+            return Router(
+                config, cluster, [*dict.fromkeys(topics or [cluster.name("events")])], start
+            )
+        return Slot(name, config, cluster, store)
+
+    asyncio.run(_work(cluster, _Duties({"router"} & set(roles), slots, new_duty)))
 
 
 class _Duties:
-    """Keeps a thread running for the router and for each slot that this worker holds."""
+    """Keeps a thread running for each `standing` duty and each of the `slots` that is held."""
 
-    def __init__(self, router: Router, new_slot: Callable[[ReaderName], Duty]) -> None:
-        self._router, self._new_slot = router, new_slot
-        self._slots: dict[ReaderName, Duty] = {}
-        self._held: set[ReaderName] = set()
-        self._unsettled_since_s: float | None = time.monotonic()
-        router.start()
+    def __init__(
+        self, standing: set[str], slots: Mapping[Partition, str], new_duty: Callable[[str], Duty]
+    ) -> None:
+        self.slots = slots
+        self._standing, self._new_duty = standing, new_duty
+        self._wanted = standing
+        self._running: dict[str, Duty] = {}
+        self._unsettled_since_s = time.monotonic() if slots else None
 
     async def revoked(self, *signal: Any, **_: Any) -> None:
         # Every rebalance revokes every slot, and most come straight back. So readers keep their
@@ -54,44 +82,41 @@ class _Duties:
 
     async def assigned(self, *signal: Any, **_: Any) -> None:
         _app, partitions = signal
-        numbers = {partition.partition for partition in partitions}
-        self._held = {name for number, name in enumerate(READERS) if number in numbers}
-        self._unsettled_since_s = None
-        log.info("Holding slots: %s", ", ".join(sorted(self._held)) or "none")
+        held = {self.slots[partition] for partition in partitions if partition in self.slots}
+        self._wanted, self._unsettled_since_s = self._standing | held, None
+        log.info("Holding slots: %s", ", ".join(sorted(held)) or "none")
 
     def supervise(self) -> None:
-        """Start and stop slots, and raise what any duty has failed with."""
-        for duty in (self._router, *self._slots.values()):
+        """Start and stop duties, and raise what any has failed with."""
+        for name, duty in list(self._running.items()):
+            ended = not duty.is_alive()
             if duty.failure:
                 raise duty.failure
+            if ended:
+                del self._running[name]
+            elif name not in self._wanted:
+                duty.stop.set()
+        for name in self._wanted - self._running.keys():
+            self._running[name] = self._new_duty(name)
+            self._running[name].start()
         since_s = self._unsettled_since_s
         if since_s and time.monotonic() - since_s > _LONGEST_REBALANCE_S:
             raise UnavailableError(f"could not join the workers' group in {_LONGEST_REBALANCE_S} s")
 
-        for name, slot in list(self._slots.items()):
-            if name not in self._held:
-                slot.stop.set()
-            if not slot.is_alive() and not slot.failure:
-                del self._slots[name]
-        for name in self._held - self._slots.keys():
-            self._slots[name] = self._new_slot(name)
-            self._slots[name].start()
-
     def stop(self) -> None:
-        duties = [self._router, *self._slots.values()]
-        for duty in duties:
+        for duty in self._running.values():
             duty.stop.set()
-        for duty in duties:
-            duty.join()
+        deadline_s = time.monotonic() + _LAST_CHECKPOINT_S
+        for duty in self._running.values():
+            duty.join(deadline_s - time.monotonic())
 
 
-async def _work(cluster: Cluster, router: Router, new_slot: Callable[[ReaderName], Duty]) -> None:
+async def _work(cluster: Cluster, duties: _Duties) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    duties = _Duties(router, new_slot)
     app = _app(cluster, duties)
-    running = asyncio.ensure_future(app.start())
+    running = asyncio.ensure_future(app.start() if duties.slots else asyncio.sleep(0))
     try:
         while not stopping.is_set():
             duties.supervise()
@@ -101,17 +126,19 @@ async def _work(cluster: Cluster, router: Router, new_slot: Callable[[ReaderName
     finally:
         # The last checkpoints come first, so that the slots' next owners start from them.
         await asyncio.to_thread(duties.stop)
-        await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_LEAVING_S)
+        if duties.slots:
+            await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_LEAVING_S)
     log.info("Stopped")
 
 
 def _app(cluster: Cluster, duties: _Duties) -> faust.App:
-    """Make a member of the group that shares out the slots topic: one partition, one reader."""
+    """Make a member of the group that shares out the slot topics: one partition, one reader."""
     app = faust.App(
         cluster.name("workers"),
         broker=[f"kafka://{server}" for server in cluster.address.split(",")],
-        broker_session_timeout=SESSION_TIMEOUT_S,
-        broker_heartbeat_interval=1,
+        broker_credentials=security.for_faust(cluster.security),
+        broker_session_timeout=cluster.session_timeout_ms / 1000,
+        broker_heartbeat_interval=cluster.session_timeout_ms / 10_000,
         topic_allow_declare=False,
         topic_disable_leader=True,
         table_standby_replicas=0,
@@ -122,7 +149,7 @@ def _app(cluster: Cluster, duties: _Duties) -> faust.App:
         async for _ in slots:  # Nothing is ever sent: the agent is there for its subscription.
             pass
 
-    app.agent(app.topic(cluster.name("slots"), value_serializer="raw"))(hold)
+    app.agent(app.topic(*{topic for topic, _ in duties.slots}, value_serializer="raw"))(hold)
     app.on_partitions_revoked.connect(duties.revoked)
     app.on_partitions_assigned.connect(duties.assigned)
     return app

@@ -1,0 +1,122 @@
+"""The commands that look after a deployment."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.filesize import decimal
+
+from habitus.cli import display, options
+from state.connect import open_store
+from state.copying import copy_state
+from stream import erasure
+from stream.engine.stored import detach
+from stream.status import Status, read_status
+
+
+def status(
+    state: options.State,
+    kafka: options.OptionalKafka = None,
+    config: options.ConfigFile = None,
+    json: options.Json = False,
+) -> None:
+    """Show lag and state. Exit with 1 if something is wrong."""
+    settings = options.read_config(config)
+    with (
+        options.existing_store(state, settings) as store,
+        options.cluster(kafka, settings) as cluster,
+    ):
+        found = read_status(store, cluster)
+    (display.show_json if json else _show_status)(found)
+    raise typer.Exit(0 if found.healthy else 1)
+
+
+def erase(
+    id: options.UserId,
+    state: options.State,
+    kafka: options.OptionalKafka = None,
+    config: options.ConfigFile = None,
+    json: options.Json = False,
+) -> None:
+    """Remove all that is known of a user, for good."""
+    settings = options.read_config(config)
+    with (
+        options.existing_store(state, settings) as store,
+        options.cluster(kafka, settings) as cluster,
+    ):
+        erasure.erase(id, store, cluster)
+    if json:
+        display.show_json({"erased": id})
+    else:
+        display.note(f"The state holds nothing of {id}, and will refuse their past events.")
+
+
+def backup(
+    folder: Annotated[Path, typer.Argument(help="A new folder. It will be an embedded state.")],
+    state: options.State,
+    config: options.ConfigFile = None,
+) -> None:
+    """Copy the state to a folder. Workers may keep running."""
+    settings = options.read_config(config)
+    with (
+        options.existing_store(state, settings) as source,
+        closing(open_store(folder, settings.engine.namespace)) as target,
+    ):
+        display.note(f"Copied {', '.join(copy_state(source, target))} to {folder}.")
+
+
+def restore(
+    folder: Annotated[Path, typer.Argument(help="A backup, or any embedded state.")],
+    state: options.State,
+    from_namespace: Annotated[
+        str | None, typer.Option(help="The backup's namespace, if it is not the present one.")
+    ] = None,
+    detached: Annotated[
+        bool, typer.Option("--detach", help="Untie it from its journal: for a new one, or files.")
+    ] = False,
+    config: options.ConfigFile = None,
+) -> None:
+    """Copy a backup into an empty store."""
+    namespace = options.read_config(config).engine.namespace
+    with (
+        closing(open_store(folder, from_namespace or namespace, create=False)) as source,
+        closing(open_store(state, namespace)) as target,
+    ):
+        scopes = copy_state(source, target)
+        if detached:
+            detach(target)
+    display.note(f"Restored {', '.join(scopes)} from {folder}.")
+
+
+def _show_status(status: Status) -> None:
+    display.heading("Healthy" if status.healthy else "Unhealthy")
+    display.show_table((problem,) for problem in status.problems)
+    tally = status.input
+    counts = {"applied": tally.applied, "duplicates": tally.duplicates, "parked": tally.parked}
+    display.show_counts(f"Read {tally.read:,} rows", counts, tally.rejected)
+    display.heading("State")
+    size = decimal(status.state_bytes)
+    display.show_table(
+        [("watermark", status.watermark), ("open day", status.open_day), ("size", size)]
+    )
+    if any(reader.committed_at for reader in status.readers):
+        display.heading("Readers")
+        display.show_table(
+            ((r.name, r.owner, r.committed_at, r.lag_records, r.behind_s) for r in status.readers),
+            ("reader", "owner", "last commit", "records behind", "seconds behind"),
+        )
+    if status.partitions:
+        display.heading(f"Lag: {status.lag:,} messages")
+        rows = ((p.topic, p.partition, p.lag) for p in status.partitions)
+        display.show_table(rows, ("topic", "partition", "lag"))
+    if accuracy := status.figures.get("accuracy"):
+        display.heading("Live accuracy")
+        keys = ("metric", "model", "baseline", "baseline_name", "scored")
+        display.show_table(
+            ((name, *(figures[key] for key in keys)) for name, figures in accuracy.items()),
+            ("", "metric", "model", "baseline", "", "scored"),
+        )
+
+
+COMMANDS = (status, erase, backup, restore)

@@ -1,0 +1,56 @@
+"""Erasing a user: one journal record, which every reader applies in its turn."""
+
+import time
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from state.errors import StateError, UnavailableError
+from state.store import Store
+from stream.engine.reader import Reader
+from stream.engine.stored import stored_config, stored_position
+from stream.journal import Record, encode
+
+if TYPE_CHECKING:
+    from stream.kafka.cluster import Cluster
+
+_PATIENCE_S = 120
+
+
+def erasure_record(user: str) -> Record:
+    return Record(arrival_us=time.time_ns() // 1000, erase=(user,))
+
+
+def erase(user: str, store: Store, cluster: "Cluster | None" = None) -> None:
+    """Return once the store holds nothing of the user. State that workers own needs `cluster`."""
+    config = stored_config(store)
+    if not any(stored_position(store, name).journal for name in config.readers):
+        readers = [Reader(name, config, store) for name in config.readers]
+        record = erasure_record(user)
+        for reader in readers:
+            list(reader.apply([record]))  # An erasure publishes nothing.
+        store.commit(*(reader.checkpoint() for reader in readers))
+    elif cluster is None:
+        raise StateError("workers own this state; add --kafka, so that they do the erasing")
+    else:
+        _await_readers(config.readers, store, _journal_erasure(user, cluster))
+
+
+def _journal_erasure(user: str, cluster: "Cluster") -> int:
+    """Return an offset that is past the record."""
+    from stream.kafka.publisher import Publisher
+
+    (journal,) = cluster.topics([cluster.name("journal")])
+    with closing(Publisher(cluster)) as publisher:
+        publisher.journal(encode(erasure_record(user)))
+    return cluster.end_offsets([(journal.name, 0)])[journal.name, 0]
+
+
+def _await_readers(readers: list[str], store: Store, offset: int) -> None:
+    deadline_s = time.monotonic() + _PATIENCE_S
+    while any(stored_position(store, name).offset < offset for name in readers):
+        if time.monotonic() > deadline_s:
+            raise UnavailableError(
+                "the erasure is in the journal, but not every reader has applied it yet; "
+                "workers will as they catch up"
+            )
+        time.sleep(0.2)

@@ -1,0 +1,188 @@
+"""A router's source partitions: where each is read from, and what is committed of it."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import polars as pl
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from state.errors import HabitusError
+from stream.journal import Record, Topic
+from stream.kafka.cluster import TIMEOUT_MS, Cluster, Partition, partitions_of
+from stream.kafka.duty import poll
+from stream.kafka.pacing import Pace
+from stream.kafka.routing import Fetched
+
+log = logging.getLogger(__name__)
+
+Start = Literal["earliest", "latest"]
+_MOST_MESSAGES = 20_000
+
+
+@dataclass
+class _Owned:
+    next_offset: int
+    """The journal has acknowledged everything before this."""
+    pace: Pace = field(default_factory=Pace)
+    paused: bool = False
+
+
+class Sources:
+    """A member of the routers' group.
+
+    A committed offset carries a stamp: the ids of its topic and of the journal that holds what
+    is before it, and the event time reached, by which routers keep pace with each other.
+    """
+
+    def __init__(
+        self, cluster: Cluster, topics: Sequence[Topic], journal: Topic, start: Start
+    ) -> None:
+        self._cluster, self._journal, self._start = cluster, journal, start
+        self._topics = {topic.name: topic for topic in topics}
+        self._of_events = partitions_of(topic for topic in topics if not topic.side)
+        self._owned: dict[Partition, _Owned] = {}
+        self._ends: dict[Partition, int] = {}
+        self._others_us: list[int] = []  # The times of other routers' backlogs.
+        self._consumer = Consumer(
+            cluster.client_settings(
+                group_id=cluster.name("routers"),
+                session_timeout_ms=cluster.session_timeout_ms,
+                heartbeat_interval_ms=cluster.session_timeout_ms // 10,
+                enable_auto_commit=False,
+                enable_partition_eof=True,
+                auto_offset_reset="error",
+                isolation_level="read_committed",
+                fetch_queue_backoff_ms=10,
+            )
+        )
+        self._consumer.subscribe([*self._topics], self._assigned, self._revoked, self._revoked)
+
+    @property
+    def pacing(self) -> bool:
+        """Whether there is a backlog, and another partition that could run ahead of it."""
+        return len(self._of_events) > 1 and self._slowest_us() is not None
+
+    def fetch(self, *, with_headers: bool) -> dict[Partition, Fetched]:
+        fetched: dict[Partition, Fetched] = {}
+        messages: list[Any] = poll(self._consumer, _MOST_MESSAGES)
+        for message in messages:
+            error, offset = message.error(), message.offset()
+            if error and error.code() != KafkaError._PARTITION_EOF:
+                _raise_unless_passing(message, error)
+                continue
+            key = message.topic(), message.partition()
+            # A rebalance during the poll may have taken the partition away, or rewound it.
+            if key not in fetched and key in self._owned:
+                fetched[key] = self._nothing(key)
+            if (part := fetched.get(key)) is None or offset < part.end:
+                continue
+            if error:  # The end may lie past the last message, behind transaction markers.
+                part.end = offset
+                continue
+            part.end = offset + 1
+            part.offsets.append(offset)
+            part.values.append(message.value() or b"")
+            if with_headers:
+                part.headers.append(message.headers())
+        return {key: part for key, part in fetched.items() if part.end > part.start}
+
+    def note_ends(self, fetched: dict[Partition, Fetched]) -> None:
+        """Add a span for every partition, marking those that hold nothing more."""
+        asked_us = time.time_ns() // 1000  # Taken first: the answer is at least this fresh.
+        self._ends = self._cluster.end_offsets({*self._owned, *self._of_events})
+        for key in self._owned:
+            part = fetched.setdefault(key, self._nothing(key))
+            if part.end >= self._ends[key]:
+                part.at_end_us = asked_us
+        others = self._committed([key for key in self._of_events if key not in self._owned])
+        self._others_us = [
+            time_us
+            for key, (offset, time_us) in others.items()
+            if self._ends[key] - offset > _MOST_MESSAGES
+        ]
+
+    def measure(self, record: Record) -> None:
+        """Note how far in event time a journalled record has taken its partitions."""
+        if "events" in record.frames:
+            owned = {self._nothing(key).origin: state for key, state in self._owned.items()}
+            reached = record.frames["events"].group_by("origin").agg(pl.median("ts_us"), pl.len())
+            for origin, median_us, events in reached.iter_rows():
+                owned[origin].pace.add(int(median_us), events)
+
+    def advance(self, fetched: dict[Partition, Fetched]) -> None:
+        """Note that the journal has these messages, and pause or resume their partitions."""
+        for key, part in fetched.items():
+            self._owned[key].next_offset = part.end
+        slowest_us = self._slowest_us()
+        for key, state in self._owned.items():
+            if state.pace.is_ahead(slowest_us, len(self._of_events)) != state.paused:
+                state.paused = not state.paused
+                switch = self._consumer.pause if state.paused else self._consumer.resume
+                switch([TopicPartition(*key)])
+
+    def commit(self) -> None:
+        """A commit that is lost does no harm: readers cut what is journalled twice."""
+        offsets = [
+            TopicPartition(*key, state.next_offset, f"{self._ids(key[0])} {state.pace.time_us}")
+            for key, state in self._owned.items()
+        ]
+        if offsets:
+            self._consumer.commit(offsets=offsets, asynchronous=True)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _slowest_us(self) -> int | None:
+        backlogged = [
+            state.pace.time_us
+            for key, state in self._owned.items()
+            if key in self._of_events and state.next_offset < self._ends.get(key, 0)
+        ]
+        return min([*backlogged, *self._others_us], default=None)
+
+    def _nothing(self, key: Partition) -> Fetched:
+        offset = self._owned[key].next_offset
+        return Fetched(self._topics[key[0]], key[1], offset, offset)
+
+    def _ids(self, topic: str) -> str:
+        return f"{self._topics[topic].id} {self._journal.id}"
+
+    def _committed(self, keys: Sequence[Partition]) -> dict[Partition, tuple[int, int]]:
+        """Return the offset and the event time of each partition that has a commit which holds."""
+        asked, found = [TopicPartition(*key) for key in keys], {}
+        for saved in self._consumer.committed(asked, TIMEOUT_MS / 1000) if asked else []:
+            if saved.error:
+                raise KafkaException(saved.error)
+            # Kafka's own tools, which an operator may move the offsets with, leave no stamp.
+            ids, _, time_us = (saved.metadata or f"{self._ids(saved.topic)} 0").rpartition(" ")
+            if saved.offset >= 0 and ids == self._ids(saved.topic):
+                found[saved.topic, saved.partition] = saved.offset, int(time_us)
+        return found
+
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        keys = [(partition.topic, partition.partition) for partition in partitions]
+        first, self._ends = self._cluster.first_offsets(keys), self._cluster.end_offsets(keys)
+        committed, starts = self._committed(keys), {}
+        for key in keys:
+            from_end = self._start == "latest" and key in self._of_events
+            offset, _ = committed.get(key, (self._ends[key] if from_end else 0, 0))
+            starts[key] = min(max(offset, first[key]), self._ends[key])
+        consumer.assign([TopicPartition(*key, offset) for key, offset in starts.items()])
+        consumer.resume(partitions)  # A pause outlives the assignment that it was made in.
+        self._owned = {key: _Owned(offset) for key, offset in starts.items()}
+        log.info("router: reading %d partitions", len(starts))
+
+    def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._owned = {}
+
+
+def _raise_unless_passing(message: Message, error: KafkaError) -> None:
+    """The client gets over most errors by itself. It stops fetching after these."""
+    if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+        raise HabitusError(f"Kafka does not let the worker read {message.topic()}")
+    if error.fatal() or error.code() == KafkaError._AUTO_OFFSET_RESET:
+        raise KafkaException(error)
+    log.warning("router: %s", error.str())
