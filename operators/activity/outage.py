@@ -15,10 +15,12 @@ _DECAY = 0.7
 
 _MIN_SHARE = 0.2
 """The part of a usual day's traffic that a silence must cover."""
-_MIN_SURPRISE = 7.0
-"""Minus the log of the chance of the silence: about one in a thousand."""
+_MIN_SURPRISE = 8.0
+"""Minus the log of the chance of the silence: about one in 3,000."""
 _MAX_SURPRISE_PER_HOUR = 3.0
 """A silence must span three busy hours, since one lump of events may merely have moved."""
+_PACE_CAUTION = 5.0
+"""Visitors added to those expected, so that a chance cluster of a few is no brisk pace."""
 
 
 class OutageWatch:
@@ -80,6 +82,6 @@ def _is_unusual(silence: Array, today: Array, usual: Array) -> bool:
     Visitors come in bursts, so an hour's count is taken as geometric and not Poisson: with a mean
     of m, the hour is empty with a chance of 1 / (1 + m).
     """
-    pace = today.sum() / max(usual[~silence].sum(), 1)
+    pace = today.sum() / (usual[~silence].sum() + _PACE_CAUTION)
     surprise = np.log1p(pace * usual[silence]).clip(max=_MAX_SURPRISE_PER_HOUR).sum()
     return bool(surprise >= _MIN_SURPRISE and usual[silence].sum() >= _MIN_SHARE * usual.sum())

@@ -21,7 +21,8 @@ DAILY_FACTOR = 1.1
 LEAST_COUNT = 2
 
 _FIRST_LEVEL = int(np.searchsorted(LEVELS, EVIDENCE_UNIT, "right"))
-"""The least threshold is more than any one meeting can give."""
+THRESHOLDS = LEVELS[_FIRST_LEVEL:]
+"""The levels that an estimate may have. The least is more than any one meeting can give."""
 _NEVER = int(np.iinfo(np.int32).max)
 
 
@@ -75,18 +76,17 @@ def estimates(real: Array, null: Array, thinning: Array) -> Array:
     """
     chosen = np.full(len(thinning), _NEVER)
     behaviors = np.flatnonzero(real[:, _FIRST_LEVEL:].any(axis=1))
-    real_pairs, null_pairs = _reaching(real[behaviors]), _reaching(null[behaviors])
-    levels = LEVELS[_FIRST_LEVEL:]
-    units = levels / EVIDENCE_UNIT
+    real_pairs, null_pairs = reaching(real[behaviors]), reaching(null[behaviors])
+    units = THRESHOLDS / EVIDENCE_UNIT
     strongest = units[np.count_nonzero(null_pairs[:, :-1], axis=1), None]
     unseen = np.exp(-(np.maximum(units - strongest, 0) ** 2) / (2 * (units + strongest)))
     by_chance = (null_pairs + unseen) * 2.0 ** thinning[behaviors, None]
     is_safe = (real_pairs > 0) & (by_chance <= FALSE_SHARE * real_pairs)
-    chosen[behaviors] = np.where(is_safe, levels, _NEVER).min(axis=1)
+    chosen[behaviors] = np.where(is_safe, THRESHOLDS, _NEVER).min(axis=1)
     return chosen
 
 
-def _reaching(histogram: Array) -> Array:
-    """Count the pairs at or above each level that a threshold may have."""
+def reaching(histogram: Array) -> Array:
+    """Count the pairs at or above each of `THRESHOLDS`."""
     pairs: Array = histogram[:, _FIRST_LEVEL:][:, ::-1].cumsum(axis=1)[:, ::-1]
     return pairs

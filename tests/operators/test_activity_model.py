@@ -55,6 +55,8 @@ class Bench:
         self.live.remove(code[0])
         for table in self.scope:
             getattr(table, how)(code)
+        if how == "forget":
+            self.operator.restore()
 
     def _edges(self, pairs):
         rows = Rows("edges", dict.fromkeys(("user", "friend", "since"), np.int32))

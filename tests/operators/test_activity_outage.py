@@ -34,6 +34,14 @@ def test_a_feed_that_falls_silent_is_noticed(hours, user_count):
     assert outages(lambda day: hours if day in (20, 33) else OPEN_HOURS, user_count) == [20, 33]
 
 
+def test_a_cut_is_noticed_in_a_thin_feed_and_on_a_busy_day():
+    def hours_of(day):
+        return range(7, 14) if day == 20 else OPEN_HOURS
+
+    assert outages(hours_of, user_count=40, per_hour=0.08) == [20]
+    assert outages(hours_of, per_hour=lambda day: 0.5 if day == 20 else 0.15) == [20]
+
+
 def test_a_quiet_evening_is_no_outage():
     assert outages(lambda day: range(7, 21) if day == 20 else OPEN_HOURS, 3000) == []
 

@@ -9,6 +9,7 @@ import pytest
 import habitus
 from habitus.simulator import simulate
 from operators.days import day_text
+from state.arrays import digests
 from state.errors import SettingsError, StateError
 from state.tables import Reach
 from stream.engine.reader import Reader
@@ -200,3 +201,18 @@ def test_stored_state_keeps_its_window(tmp_path):
     drive(tmp_path, window="600s", threshold=5)
     with pytest.raises(StateError, match=r"friendship\.window"):
         drive(tmp_path, window="5m")
+
+
+def test_an_erased_user_is_no_longer_a_place():
+    letters = in_order(
+        *(meeting(["a", "b"], day, type=kind, object="gone") for day in range(3) for kind in "xy"),
+        meeting(["c", "d"], 1, object="kept"),
+    )
+    driven = drive(threshold=1).feed(letters).finish()
+    operator = driven.operator("friendship")
+    operator.erase("gone", int(digests([b"gone"])[0]))
+    operator.restore()
+    visitors = np.concatenate([operator.visits.on(day)["user"] for day in operator.visits.days()])
+    assert sorted(operator.world.users.texts(visitors)) == ["c", "d"]
+    driven.feed(meeting(["c"], 3)).finish()
+    assert standing(driven.records("friendships")) == {("c", "d")}
