@@ -8,17 +8,21 @@ GAPS = ("t12", "t23", "t_min", "t_max", "t_next")
 """In days: the last gap, the one before it, the shortest, the longest, and that after the last."""
 MIN_EPISODES = 3
 _SURELY_LONG_DAYS = 20
+_SLACK_US = 2 * DAY_US  # A log may begin or end with a quiet weekend.
 
 
 def monthly_cases(episodes: pl.DataFrame, end_us: int) -> pl.DataFrame:
     """Make cases of the calendar months, in UTC, from `user` and `ts_us` in time order.
 
-    The columns are `month`, `rate`, `n` and the gaps. A month that `end_us` cuts short by more
-    than a day is left out. For those who have not returned by then, `t_next` is their silence if
-    that has reached the paper's last bin, and else null.
+    The columns are `month`, `rate`, `n` and the gaps. A month that the first episode or `end_us`
+    cuts short is left out. For those who have not returned by `end_us`, `t_next` is their silence
+    if that has reached the paper's last bin, and else null.
     """
     time, gap = pl.col("ts_us"), pl.col("gap")
-    month_end_us = pl.col("month").dt.offset_by("1mo").dt.epoch("us")
+    month, start_us = pl.col("month"), episodes["ts_us"].first()
+    is_whole = (month.dt.epoch("us") + _SLACK_US >= pl.lit(start_us, pl.Int64)) & (
+        month.dt.offset_by("1mo").dt.epoch("us") - _SLACK_US <= end_us
+    )
     silence = (end_us - time.last()) / DAY_US
     return (
         episodes.lazy()
@@ -37,7 +41,7 @@ def monthly_cases(episodes: pl.DataFrame, end_us: int) -> pl.DataFrame:
             t_max=gap.shift(1).max(),
             t_next=gap.last().fill_null(pl.when(silence >= _SURELY_LONG_DAYS).then(silence)),
         )
-        .filter(pl.col("n") >= MIN_EPISODES, month_end_us <= end_us + DAY_US)
-        .select("month", "n", *GAPS, rate=pl.col("n") / pl.col("month").dt.days_in_month())
+        .filter(pl.col("n") >= MIN_EPISODES, is_whole)
+        .select("month", "n", *GAPS, rate=pl.col("n") / month.dt.days_in_month())
         .collect()
     )

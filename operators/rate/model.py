@@ -67,7 +67,6 @@ class RateModel:
 
         classes = self.sample.states[:, RATE]
         counts = np.bincount(classes, minlength=CLASSES)
-        self.commonest_class = int(counts.argmax())
         totals = np.bincount(classes, cases["rate"], CLASSES)
         self.class_rates: Array = (totals + TYPICAL_RATES) / (counts + 1)
         """The mean rate in each class."""

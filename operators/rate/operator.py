@@ -14,6 +14,7 @@ from operators.rate.casebook import Casebook
 from operators.rate.cases import GAPS, MIN_EPISODES
 from operators.rate.clock import Clock
 from operators.rate.model import (
+    CLASSES,
     PERIOD_DAYS,
     RARE,
     RateModel,
@@ -137,7 +138,7 @@ class Rate(Operator):
         """Score, learn and estimate anew. Return the rows whose estimate has changed."""
         tracks = self.tracks.rows
         regular = tracks["n"] >= MIN_EPISODES
-        self._score_rates(np.flatnonzero(regular))
+        self._score_rates()
         self.casebook.add(self.tracks, np.flatnonzero(regular), period)
         changed = [np.zeros(0, np.int64)]
         for model, rows in self._by_model(np.arange(len(tracks))):
@@ -151,17 +152,14 @@ class Rate(Operator):
         self.tracks.begin_period()
         return np.concatenate(changed)
 
-    def _score_rates(self, cases: Array) -> None:
+    def _score_rates(self) -> None:
         """Judge the estimates that stood during the period by the rates that were counted."""
         tracks = self.tracks.rows
-        count = hits = baseline_hits = 0
-        for model, rows in self._by_model(cases):
-            if model is not poisson_model():
-                truth = rate_class(tracks["n"][rows] / PERIOD_DAYS)
-                count += len(rows)
-                hits += (truth == tracks["rate_class"][rows]).sum()
-                baseline_hits += (truth == model.commonest_class).sum()
-        self._accuracy.add("rate", count, hits, baseline_hits)
+        truth = rate_class(tracks["n"] / PERIOD_DAYS)
+        counts = np.zeros((len(self.behaviors.names), CLASSES), np.int64)
+        np.add.at(counts, (tracks["behavior"], truth), 1)
+        hits = (truth == tracks["rate_class"]).sum()
+        self._accuracy.add("rate", len(truth), hits, counts.max(axis=1).sum())
 
     def _by_model(self, rows: Array) -> Iterator[tuple[RateModel, Array]]:
         behavior = self.tracks.rows["behavior"][rows]

@@ -18,6 +18,7 @@ from state.tables import Rows
 from state.tables.rows import Columns
 
 NONE = -1
+_STRIDE = 0x9E3779B1
 _NEVER_US = -(1 << 62)
 _LONGEST_SILENCE_US = NEXT_EDGES[-1] * DAY_US
 _BOUNDS_US = np.rint(BOUNDS * DAY_US).astype(np.int64)
@@ -52,8 +53,7 @@ class Tracks:
 
     def find(self, user: Array, behavior: Array) -> Array:
         """Return each pair's row, or `NONE`."""
-        users = max(user.max(initial=0), self.rows["user"].max(initial=0)) + 1
-        return _find(self.rows["user"], self.rows["behavior"], user, behavior, int(users))
+        return _find(self.rows["user"], self.rows["behavior"], user, behavior)
 
     def prune(self, is_live: Array, in_use: Array, now_us: int) -> None:
         """Drop retired users, behaviours no longer configured, and pairs silent for a year."""
@@ -97,7 +97,7 @@ class Tracks:
     def _admit(self, untracked: Episodes) -> tuple[Array, Array]:
         """Start tracks for the pairs that now have three episodes, and return those episodes."""
         waiting = self._waiting
-        again = np.isin(waiting["user"], untracked.user, kind="table")
+        again = _find(*untracked[:2], waiting["user"], waiting["behavior"]) != NONE
         user, behavior, at_us = (
             np.concatenate((waiting[column][again], today))
             for column, today in zip(_PAIR, untracked, strict=True)
@@ -126,18 +126,25 @@ class Tracks:
 
 
 @kernel
-def _find(
-    track_user: Array, track_behavior: Array, user: Array, behavior: Array, users: int
-) -> Array:
-    """Chain each user's rows, and walk the chains. That costs less than keeping an index."""
-    first, following = np.empty(users, np.int32), np.empty(len(track_user), np.int32)
+def _find(known_user: Array, known_behavior: Array, user: Array, behavior: Array) -> Array:
+    """Return a row of each pair among the known ones, or `NONE`.
+
+    The rows are chained by a hash of their pair. One pass does that, so no index is kept.
+    """
+    buckets = 2
+    while buckets < 2 * len(known_user):
+        buckets *= 2
+    first, following = np.empty(buckets, np.int32), np.empty(len(known_user), np.int32)
     first[:] = NONE
-    for row in range(len(track_user)):
-        following[row], first[track_user[row]] = first[track_user[row]], row
+    for row in range(len(known_user)):
+        bucket = (known_user[row] + known_behavior[row] * _STRIDE) & (buckets - 1)
+        following[row], first[bucket] = first[bucket], row
     found = np.empty(len(user), np.int64)
     for index in range(len(user)):
-        row = first[user[index]]
-        while row != NONE and track_behavior[row] != behavior[index]:
+        row = first[(user[index] + behavior[index] * _STRIDE) & (buckets - 1)]
+        while row != NONE and (
+            known_user[row] != user[index] or known_behavior[row] != behavior[index]
+        ):
             row = following[row]
         found[index] = row
     return found

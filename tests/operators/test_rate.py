@@ -43,20 +43,27 @@ def together(*parts):
 
 @pytest.fixture(scope="module")
 def steady():
-    events = steady_events(600, 180, rates=(0.1, 0.6))
-    return events, driven(events)
+    return driven(steady_events(600, 180, rates=(0.1, 0.6)))
 
 
-def test_about_one_gap_in_ten_is_overdue(steady):
-    events, drive = steady
-    # A gap that outlasts its due and ends before the next close is never flagged.
-    share = len(flags(drive).filter(date(60) <= DAY)) / len(events.filter(DAY >= 60))
-    assert 0.07 < share < 0.12
+@pytest.mark.parametrize(
+    ("per_day", "least"), [((0.03, 0.1), 0.07), ((0.1, 0.6), 0.07), ((1, 1), 0.05), ((3, 3), 0.02)]
+)
+def test_about_one_gap_in_ten_is_overdue(per_day, least):
+    """A gap that outlasts its due and ends before the next close is never flagged.
+
+    At r episodes a day, that leaves (1 - exp(-r)) / r of the tenth.
+    """
+    events = steady_events(600, 180, rates=per_day)
+    share = (
+        len(flags(driven(events)).filter(pl.col("day") >= date(60))) / (events["day"] >= 60).sum()
+    )
+    print(f"{per_day} a day: {share:.1%} of gaps flagged")
+    assert least < share < 0.12
 
 
 def test_records_are_few_well_formed_and_follow_the_true_rate(steady):
-    _, drive = steady
-    records = rates(drive)
+    records = rates(steady)
     assert len(records) < 0.1 * 600 * 180
     assert records["id"].is_unique().all()
     for column, size in (("rate_p", CLASSES), ("next_p", BINS + 1)):
@@ -69,7 +76,7 @@ def test_records_are_few_well_formed_and_follow_the_true_rate(steady):
 
 def test_live_accuracy_beats_the_baselines(steady):
     assert Drive().operator("rate").report() == {}
-    accuracy = steady[1].operator("rate").report()["accuracy"]
+    accuracy = steady.operator("rate").report()["accuracy"]
     assert accuracy["rate"]["model"] > accuracy["rate"]["baseline"]
     assert accuracy["next-episode"]["model"] < accuracy["next-episode"]["baseline"]
 

@@ -81,6 +81,8 @@ def test_cases_merge_instants_and_bound_the_gap_of_those_who_left():
         (3, 4, 2, 2, 4, 37),
         (3, 3, 2, 2, 3, None),
     ]
+    assert monthly_cases(episodes.filter(user="recent"), 45 * DAY_US).is_empty()
+    assert monthly_cases(episodes.head(8), 10 * DAY_US).is_empty()
 
 
 def test_the_table_for_three_episodes_is_the_posterior(cases):
