@@ -101,11 +101,13 @@ class Decoder:
         return {name: frame for name, frame in frames.items() if len(frame)}
 
 
-def events_decoder(config: Config) -> Decoder:
+def events_decoder(config: Config, group: str | None = None) -> Decoder:
+    """`group` names one more column, which is read as the text field `group`."""
     mapping, timezone = config.engine.input, config.settings.timezone
 
     def read(checks: _Checks, arrival_us: int) -> dict[str, pl.Series]:
         texts = {name: checks.text(name) for name in ("user", "type", "id", "object", "session")}
+        texts |= {"group": checks.text("group")} if group else {}
         ts_us = checks.converted(
             "ts",
             instants_us(checks.given("ts"), timezone, mapping.ts_format),
@@ -123,6 +125,7 @@ def events_decoder(config: Config) -> Decoder:
         return {**texts, "ts_us": ts_us, "value": value}
 
     columns = {name: getattr(mapping, name) for name in EVENT_FIELDS}
+    columns |= {"group": group} if group else {}
     hint = "; name yours under [input] in the settings"
     return Decoder("events", Fields(columns, ("user", "ts", "type"), ("ts", "value"), hint), read)
 

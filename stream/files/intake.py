@@ -32,6 +32,7 @@ class Intake:
         scratch: IO[bytes],
         arrival_us: int,
         progress: Progress,
+        group: str | None = None,
     ) -> None:
         self._encoding = config.engine.input.encoding
         self._arrival_us = arrival_us
@@ -45,7 +46,7 @@ class Intake:
         for name, source in side.items():
             self.others += [{name: rows} for rows, _ in self._read(source, decoders[name])]
         for number, source in enumerate(events):
-            for rows, share in self._read(source, events_decoder(config)):
+            for rows, share in self._read(source, events_decoder(config, group)):
                 self._sorter.add(rows.with_columns(file=pl.lit(number, pl.Int32)))
                 progress("Reading", (number + share) / len(events))
 
