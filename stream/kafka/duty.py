@@ -2,7 +2,9 @@
 
 import logging
 import threading
+import time
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 from confluent_kafka import Consumer, KafkaException, Message
 
@@ -14,6 +16,16 @@ RETRY_S = 1.0
 _IDLE_POLL_S = 0.2
 
 
+@dataclass(frozen=True)
+class Health:
+    """How a duty is doing. Times are those of `time.monotonic`."""
+
+    progress_at_s: float
+    computing: bool = False
+    """It is loading state or applying records, which can rightly take minutes."""
+    trouble_since_s: float | None = None
+
+
 class Duty(threading.Thread, ABC):
     """Heavy work stays off Faust's event loop, so that heartbeats never wait for it."""
 
@@ -22,6 +34,8 @@ class Duty(threading.Thread, ABC):
         self.stop = threading.Event()
         self.failure: Exception | None = None
         self._trouble: str | None = None
+        self._trouble_since_s: float | None = None
+        self.beat()
 
     @abstractmethod
     def serve(self) -> None:
@@ -38,6 +52,13 @@ class Duty(threading.Thread, ABC):
                 self.failure = error
                 return
 
+    def beat(self, *, computing: bool = False) -> None:
+        """Note progress, and whether the step that begins now may be a long one."""
+        self._progress = time.monotonic(), computing
+
+    def health(self) -> Health:
+        return Health(*self._progress, self._trouble_since_s)
+
     def report(self, error: Exception | None) -> None:
         """Log trouble when it begins or changes, and with None, when it ends."""
         trouble = None if error is None else str(error)
@@ -46,6 +67,7 @@ class Duty(threading.Thread, ABC):
         elif self._trouble and not trouble:
             log.info("%s: working again", self.name)
         self._trouble = trouble
+        self._trouble_since_s = (self._trouble_since_s or time.monotonic()) if trouble else None
 
 
 def poll(consumer: Consumer, most: int) -> list[Message]:

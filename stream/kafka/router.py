@@ -39,6 +39,7 @@ class Router(Duty):
         ):
             next_note_s = 0.0
             while not self.stop.is_set():
+                self.beat()
                 fetched = sources.fetch(with_headers=getattr(routing, "wants_headers", False))
                 if noting := time.monotonic() >= next_note_s:
                     next_note_s = time.monotonic() + _NOTE_EVERY_S

@@ -33,6 +33,7 @@ class Slot(Duty):
         self._next_trim_s = 0.0
 
     def serve(self) -> None:
+        self.beat(computing=True)
         reader = Reader(self._reader_name, self._config, self._store)
         self._claim(reader.position)
         log.info("%s: starting at journal offset %d", self.name, reader.position.offset)
@@ -42,12 +43,15 @@ class Slot(Duty):
             Checkpoints(self, reader, publisher, self._store) as checkpoints,
         ):
             while not self.stop.is_set():
+                self.beat()
                 for records, end in _batches(consumer):
+                    self.beat(computing=True)
                     if any(record.erase for record in records):
                         checkpoints.wait()  # Erasing reads the history back from the store.
                     for name, rows in reader.apply(records):
                         keys = rows.get_column("user", default=None)
                         publisher.publish(self._cluster.name(name), rows, keys)
+                        self.beat(computing=True)
                     reader.position.offset, reader.position.arrival_us = end, records[-1].arrival_us
                 checkpoints.take_if_due()
                 self._trim_if_due()

@@ -16,12 +16,14 @@ from stream.config import Config
 from stream.engine.reader import Reader
 from stream.kafka import security
 from stream.kafka.cluster import Cluster, Partition
-from stream.kafka.duty import Duty
+from stream.kafka.duty import Duty, Health
 from stream.kafka.router import Router
 from stream.kafka.slot import Slot
 from stream.kafka.sources import Start
 
 log = logging.getLogger(__name__)
+
+Watch = Callable[[Mapping[str, Health]], None]
 
 _LONGEST_REBALANCE_S = 300
 _LAST_CHECKPOINT_S = 20
@@ -36,8 +38,12 @@ def run_worker(
     roles: Collection[str],
     topics: Sequence[str],
     start: Start,
+    watch: Watch = lambda _: None,
 ) -> None:
-    """Work until SIGTERM or SIGINT. `topics` default to the deployment's own events topic."""
+    """Work until SIGTERM or SIGINT. `topics` default to the deployment's own events topic.
+
+    `watch` is told the health of each duty, several times a second.
+    """
     for name in config.readers:  # Bad settings are found before anything is created or routed.
         Reader(name, config, store, Reach(documents_only=True))
     cluster.topics([topic for topic in topics if topic != cluster.name("events")])
@@ -60,7 +66,7 @@ def run_worker(
             )
         return Slot(name, config, cluster, store)
 
-    asyncio.run(_work(cluster, _Duties({"router"} & set(roles), slots, new_duty)))
+    asyncio.run(_work(cluster, _Duties({"router"} & set(roles), slots, new_duty), watch))
 
 
 class _Duties:
@@ -103,6 +109,12 @@ class _Duties:
         if since_s and time.monotonic() - since_s > _LONGEST_REBALANCE_S:
             raise UnavailableError(f"could not join the workers' group in {_LONGEST_REBALANCE_S} s")
 
+    def health(self) -> dict[str, Health]:
+        """Membership of the workers' group counts as a duty, in trouble while it is unsettled."""
+        group = {"group": Health(time.monotonic(), trouble_since_s=self._unsettled_since_s)}
+        running = {name: duty.health() for name, duty in self._running.items()}
+        return running | group if self.slots else running
+
     def stop(self) -> None:
         for duty in self._running.values():
             duty.stop.set()
@@ -111,7 +123,7 @@ class _Duties:
             duty.join(deadline_s - time.monotonic())
 
 
-async def _work(cluster: Cluster, duties: _Duties) -> None:
+async def _work(cluster: Cluster, duties: _Duties, watch: Watch) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -120,6 +132,7 @@ async def _work(cluster: Cluster, duties: _Duties) -> None:
     try:
         while not stopping.is_set():
             duties.supervise()
+            watch(duties.health())
             if crash := app.crash_reason or (running.done() and running.exception()):
                 raise UnavailableError(f"lost the workers' group at {cluster.address}: {crash!r}")
             await asyncio.sleep(0.1)
