@@ -1,7 +1,5 @@
 """The `habitus` command."""
 
-import logging
-import sys
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
@@ -20,6 +18,7 @@ from habitus.cli import (
     setup,
     simulation,
 )
+from habitus.monitoring.logs import LogFormat, fatal, set_up_logs
 from state.errors import HabitusError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -53,18 +52,18 @@ def habitus(
     _: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
+    log_format: Annotated[
+        LogFormat, typer.Option(envvar="HABITUS_LOG_FORMAT", help="How to log to standard error.")
+    ] = "text",
 ) -> None:
     """Behaviour events in, predictions out: from files, or live on Kafka with Redis."""
+    set_up_logs(log_format)
 
 
 def main() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.CRITICAL)
-    # The clients of Kafka log every retry. Our own loggers say what matters, once.
-    for package in ("habitus", "stream", "operators", "state"):
-        logging.getLogger(package).setLevel(logging.INFO)
     try:
         app(prog_name="habitus")
     except HabitusError as error:
-        sys.exit(f"error: {error}")
+        fatal(str(error))
     except OSError as error:
-        sys.exit(f"error: {error.filename or 'cannot go on'}: {error.strerror or error}")
+        fatal(f"{error.filename or 'cannot go on'}: {error.strerror or error}")
