@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from operators.sequence import history
+from operators.sequence.accuracy import score
 from operators.sequence.history import RECENCY, RECENCY_SUMS, RECENT_STEPS, symbol_of, unpack
 from operators.sequence.index import ABSENT
 from operators.sequence.inlining import inlined
@@ -38,6 +39,7 @@ WALK = np.dtype(
         ("last_us", np.int64),
         ("session_key", np.uint64),
         ("depth", np.int64),  # How many of the last steps are the context of the next.
+        ("guess", np.int32),  # The best symbol of the latest answer.
         ("timed", np.bool_),  # Whether `last_us` has been set.
     ]
 )
@@ -55,6 +57,8 @@ class Model(NamedTuple):
     max_steps: int
     pace: float
     """How many events one of this shard's own stands for, in tuning that only they can do."""
+    tally: Array
+    """The fields of `Accuracy`, in order."""
 
 
 class Users(NamedTuple):
@@ -135,6 +139,8 @@ def advance(
                 walk["session_key"], walk["depth"] = events.session_key[event], 0
             steps, depth = users.pool[start : start + length], walk["depth"]
             if symbol != _barred(steps, depth, model):
+                if owned and depth > 0:
+                    score(model.tally, symbol, walk["guess"], steps, model.merge_repeats)
                 step = _learn(symbol, steps, depth, owned, model, tree, scratch)
                 users.pool[start + length] = step
                 walk["depth"] = min(depth + 1, LONGEST_CONTEXT)
@@ -149,6 +155,7 @@ def advance(
         _predict(
             steps, depth, model, tree, scratch, ballot, answers.actions[event], answers.p[event]
         )
+        walk["guess"] = answers.actions[event, 0]
     return len(events.user)
 
 
@@ -293,11 +300,11 @@ def _predict(
 
     distinct = history.tally(steps, scratch.raised, scratch.tallies, scratch.distinct)
     for symbol in scratch.distinct[:distinct]:
-        score = 0.0
+        own = 0.0
         for order in range(ORDERS):
-            score += credit(model.own[order], unpack(scratch.tallies[symbol], order))
+            own += credit(model.own[order], unpack(scratch.tallies[symbol], order))
         scratch.tallies[symbol] = 0
-        nominate(ballot, symbol, score)
+        nominate(ballot, symbol, own)
     for age in range(min(len(steps), RECENT_STEPS)):
         award(ballot, symbol_of(steps[len(steps) - 1 - age]), recent_scale * RECENCY[age])
 

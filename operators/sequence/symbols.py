@@ -1,5 +1,7 @@
 """The alphabet: which symbol an event is, and how that symbol is spelled."""
 
+from itertools import count
+
 import numpy as np
 import polars as pl
 
@@ -54,6 +56,26 @@ class Symbols:
             if not len(self._fill(codes, self._keys(events, with_object))):
                 break
         return codes
+
+    def erase(self, object_key: int) -> None:
+        """Rename an object's symbols, as in `message+(erased 1)`, and drop their hashes.
+
+        The codes stay, so the steps on either side do not become neighbours. Waiting events lose
+        their object on erasure, so their types become symbols too.
+        """
+        self.restore()
+        keys = mix(self._types.keys, np.uint64(object_key))
+        for kind in np.flatnonzero(np.isin(keys, self._entries["entry"]["key"])):
+            entries, text = self._entries["entry"], self._types.texts(kind[None]).item()
+            row = entries["key"] == keys[kind]
+            names = (f"{text}+(erased {number})" for number in count(1))
+            name = next(name for name in names if self.names.find([name])[0] == ABSENT)
+            self.names.release(entries["code"][row])
+            code = self.names.intern([name])  # It takes the one code that is free.
+            entries["key"][row] = self.names.keys[code]
+            if self._types.keys[kind] not in entries["key"]:
+                self._add(self._types.keys[[kind]], [text])
+        self.restore()
 
     def _keys(self, events: Events, with_object: bool) -> Array:
         keys: Array = self._types.keys[events.type]

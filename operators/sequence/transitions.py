@@ -28,7 +28,7 @@ _TRAIL = np.dtype([("session_key", np.uint64), ("symbols", np.int32, _WIDTH)])
 class Transitions(Operator):
     """Counts each step of a sealed day once, under its longest context.
 
-    The counts of shorter contexts are sums of those, which `counts` works out when asked.
+    The counts of shorter contexts are sums of those, worked out when a network is built.
     """
 
     name = "transitions"
@@ -77,38 +77,20 @@ class Transitions(Operator):
             done += taken
         return {}
 
-    def counts(self, max_order: int = MAX_ORDER, min_support: int = 1) -> pl.DataFrame:
-        """Return c(s, y) for the closed days, as `context` (oldest first), `target` and `count`.
+    def erase(self, user_text: str, key: int) -> None:
+        self._symbols.erase(key)
 
-        Rows are sorted by order, context and target. Those below `min_support` are left out.
-        This needs the tables to be loaded, but not `restore`.
+    def runs(self) -> tuple[pl.Series, Array, Array]:
+        """Return the sorted alphabet, the runs of the closed days, and how often each occurred.
+
+        A run is a row of places in the alphabet, newest first, padded with -1. This needs the
+        tables to be loaded, but not `restore`.
         """
-        if not 1 <= max_order <= MAX_ORDER:
-            raise ValueError(f"max_order: expected 1 to {MAX_ORDER}, got {max_order}")
         texts = self._symbols.names.texts(np.arange(len(self._symbols.names)))
-        alphabet = texts.sort()
-        # Sorting by place in the alphabet is sorting by text, whatever order the codes came in.
+        # Places in the alphabet are the same whatever order the codes came in.
         places = np.concatenate([[ABSENT], np.argsort(texts.arg_sort().to_numpy())])
         runs = self._runs["run"]
-        steps = pl.DataFrame(
-            {str(age): places.astype(np.int32)[runs["symbols"][:, age]] for age in range(_WIDTH)}
-            | {"count": runs["count"]}
-        )
-        by_order = []
-        for order in range(1, max_order + 1):
-            columns = [str(age) for age in range(order, -1, -1)]
-            summed = (
-                steps.filter(pl.col(columns[0]) != ABSENT)
-                .group_by(columns)
-                .agg(pl.sum("count"))
-                .filter(pl.col("count") >= min_support)
-                .sort(columns)
-            )
-            *context, target = (pl.lit(alphabet).gather(pl.col(column)) for column in columns)
-            by_order.append(
-                summed.select(context=pl.concat_list(context), target=target, count="count")
-            )
-        return pl.concat(by_order)
+        return texts.sort(), places.astype(np.int32)[runs["symbols"]], runs["count"].copy()
 
     def _index_runs(self) -> None:
         self._slots = build_index(self._runs["run"], len(self._runs) + 1)

@@ -1,5 +1,7 @@
 """Runs one sequence operator without the engine, so that tests can set every flag themselves."""
 
+from collections import Counter
+
 import numpy as np
 import polars as pl
 
@@ -65,6 +67,17 @@ class Bench:
             ahead=np.array(column("ahead"), bool),
             object=pl.Series(column("object"), dtype=pl.String),
         )
+
+
+def counts_of(transitions):
+    """Add up the operator's runs into c(s, y), by (context, target)."""
+    alphabet, runs, times = transitions.runs()
+    counts = Counter()
+    for run, count in zip(runs.tolist(), times.tolist(), strict=True):
+        target, *context = (alphabet[place] for place in run if place >= 0)
+        for order in range(1, len(context) + 1):
+            counts[tuple(reversed(context[:order])), target] += count
+    return counts
 
 
 def steps(types, user="ann", start=0, **fields):

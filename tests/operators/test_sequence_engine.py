@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.drive import Drive
-from tests.operators.sequence_bench import random_events, steps
+from tests.operators.sequence_bench import counts_of, random_events, steps
 from tests.operators.sequence_twin import transition_counts
 
 START_S, DAY_S = 20_000 * 86_400, 86_400
@@ -18,8 +18,7 @@ def a_week():
 
 
 def counts(drive):
-    rows = drive.operator("transitions").counts().iter_rows()
-    return {(tuple(context), target): count for context, target, count in rows}
+    return counts_of(drive.operator("transitions"))
 
 
 def test_records_survive_restarts_and_small_batches(tmp_path):

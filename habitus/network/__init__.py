@@ -1,0 +1,1 @@
+"""The higher-order dependency network: building it, analysing it and walking on it."""

@@ -1,0 +1,91 @@
+"""Where steps come from: files and frames, or the counts in a store."""
+
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from habitus.network.sequences import Steps, from_runs
+from operators.base import World
+from operators.sequence import Transitions
+from operators.sequence.options import Options
+from operators.sequence.transitions import MAX_ORDER
+from state.errors import InputError, SettingsError, StateError
+from state.scope import Scope
+from state.store import Store
+from state.tables import Names
+from stream.config import Config
+from stream.engine.stored import stored_config
+from stream.files.intake import Intake, Progress
+from stream.files.sources import Source
+
+
+@dataclass(frozen=True)
+class Reading:
+    events: pl.DataFrame
+    """In time order: `user`, `symbol`, `session` and, if asked for, `group`."""
+    merge_repeats: bool
+    duplicates: int
+    rejected: int
+
+
+def read_events(
+    sources: Sequence[Source], config: Config, by: str | None, progress: Progress
+) -> Reading:
+    """Read the events that a run would apply. `by` names the column of their groups."""
+    options = config.settings.section("sequence", Options)
+    symbol = pl.col("type")
+    if options.symbol == "type+object":
+        symbol = pl.concat_str("type", "object", separator="+", ignore_nulls=True)
+    texts = {"user": pl.col("user"), "symbol": symbol} | ({"group": pl.col("group")} if by else {})
+    columns = [
+        *(text.cast(pl.Categorical).alias(name) for name, text in texts.items()),
+        pl.col("session_key").replace(0, None).alias("session"),
+        pl.struct("user", "id").hash().alias("key"),
+        pl.col("ts_us"),
+    ]
+    with tempfile.TemporaryFile() as scratch:
+        intake = Intake(sources, {}, config, scratch, time.time_ns() // 1000, progress, group=by)
+        windows = [window.select(columns) for window in intake.events("Ordering")]
+    if not windows:
+        raise InputError("there are no events to build a network from")
+    events = pl.concat(windows)
+    if by and events["group"].null_count() == len(events):
+        raise InputError(f"no event has a value for {by!r} to be grouped by")
+    kept = _first_deliveries(events, config.settings.late_horizon.us).drop("key", "ts_us")
+    duplicates, rejected = len(events) - len(kept), intake.rows_read - len(events)
+    return Reading(kept, options.merge_repeats, duplicates, rejected)
+
+
+def _first_deliveries(events: pl.DataFrame, horizon_us: int) -> pl.DataFrame:
+    keys = np.sort(events["key"].to_numpy())
+    suspect = events["key"].is_in(pl.Series(keys[1:][keys[1:] == keys[:-1]]).implode())
+    again = (
+        events.with_row_index()
+        .filter(suspect)
+        .filter(pl.col("ts_us").diff().over("key") <= horizon_us)
+    )
+    return events.filter(~pl.row_index().is_in(again["index"].implode()))
+
+
+def daily_world(store: Store, operator: str) -> World:
+    """Return the daily reader's world, yet to be loaded, so that only wanted tables are read."""
+    config, scope = stored_config(store), Scope("daily")
+    if operator not in config.engine.operators:
+        raise StateError(f"the state was built without the operator {operator!r}")
+    return World(config.settings, scope, Names("users"), Names("types"))
+
+
+def stored_steps(store: Store, max_order: int) -> Steps:
+    """Return the steps of the days that have closed."""
+    if max_order > MAX_ORDER:
+        raise SettingsError(
+            f"max order: the state has counts up to order {MAX_ORDER}; use files for {max_order}"
+        )
+    world = daily_world(store, "sequence")
+    transitions = Transitions(world)
+    world.scope.load(store)
+    return from_runs(*transitions.runs())
