@@ -18,7 +18,7 @@ class Population:
         self._world = world
         self._retention_days = max(world.settings.retention.days, 1)
         self._rows = world.scope.add(
-            Rows("users.days", {"last_day": np.int32, "newest_day": np.int32}, lookup=True)
+            Rows("users.days", {"last_day": np.int32, "newest_day": np.int32})
         )
 
     def fit(self) -> None:
@@ -52,6 +52,10 @@ class Population:
                 yield batch if end - start == len(batch) else batch[start:end]
             self._retire(batch.user[end : end + 1])
             start = end
+
+    def newest_days(self) -> Array:
+        """Return the day of each user's newest event. It may be 0 for one who has had none."""
+        return self._rows["newest_day"]
 
     def anyone_live(self) -> bool:
         return bool(self._rows["last_day"].any())
