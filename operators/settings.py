@@ -1,5 +1,6 @@
 """The settings that all operators share, and how a section of settings is checked."""
 
+import math
 import re
 from datetime import date
 from itertools import pairwise
@@ -79,25 +80,79 @@ class Behavior(Section, frozen=True):
 
 
 class Risk(Section, frozen=True):
+    """The outcomes that someone would want to prevent."""
+
     below: float | None = None
     above: float | None = None
     label: str | int | None = None
 
+    def __post_init__(self) -> None:
+        if _given(self) != 1:
+            raise ValueError("expected one of below, above and label")
+        if not math.isfinite(self.below or self.above or 0):
+            raise ValueError("expected a finite number")
+
 
 class Outcome(Section, frozen=True):
+    """How a task labels itself. `sum` and `count` name a behaviour or an event type."""
+
     inactive_for: Duration | None = None
     sum: str | None = None
     count: str | None = None
+
+    def __post_init__(self) -> None:
+        if _given(self) != 1:
+            raise ValueError("expected one of inactive_for, sum and count")
+        if self.inactive_for and not self.inactive_for.days:
+            raise ValueError("inactive_for: expected a day or more")
+
+
+_Count = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class Training(Section, frozen=True):
+    """How a task's model is fitted."""
+
+    form: Literal["residual", "paper"] = "residual"
+    members: Annotated[int, msgspec.Meta(ge=1, le=5)] = 3
+    max_epochs: _Count = 30
+    max_samples: Annotated[int, msgspec.Meta(ge=100)] = 30_000
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
 
 
 class Task(Section, frozen=True):
     """Something to predict about each user for a term."""
 
     kind: Literal["regression", "classification"] | None = None
-    behaviors: tuple[str, ...] | None = None
-    observe_days: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    behaviors: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)] | None = None
+    observe_days: Annotated[int, msgspec.Meta(ge=1, le=366)] | None = None
     risk: Risk | None = None
     outcome: Outcome | None = None
+    training: Training = Training()
+
+    def __post_init__(self) -> None:
+        if len(self._kinds()) > 1:
+            raise ValueError(
+                "kind: a regression goes with below, above, sum and count, "
+                "and a classification with label and inactive_for"
+            )
+
+    @property
+    def stated_kind(self) -> str | None:
+        """The kind that these settings imply, or None if the outcomes must tell."""
+        return next(iter(self._kinds()), None)
+
+    def _kinds(self) -> set[str]:
+        kinds: set[str] = {self.kind} if self.kind else set()
+        if self.risk:
+            kinds.add("regression" if self.risk.label is None else "classification")
+        if self.outcome:
+            kinds.add("classification" if self.outcome.inactive_for else "regression")
+        return kinds
+
+
+def _given(section: Section) -> int:
+    return sum(value is not None for value in msgspec.structs.astuple(section))
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,5 +1,5 @@
-from operators.base import Operator
+"""Profiles, outcomes and day context: what HUBS learns from besides events."""
 
+from operators.attributes.operator import Attributes
 
-class Attributes(Operator):
-    name = "attributes"
+__all__ = ["Attributes"]

@@ -14,7 +14,8 @@ from state.arrays import Array
 from state.tables import DayLog, Rows
 
 SCHEMA = {**RECORD, "day": pl.String, "behaviors": VECTORS}
-_CELL = {
+CELLS_TABLE = "features.cells"
+CELL = {
     "user": np.int32,
     "type": np.int16,
     "minute": np.int16,
@@ -38,15 +39,16 @@ class Features(Operator):
         settings = world.settings
         self._cells = world.scope.add(
             DayLog(
-                "features.cells",
-                _CELL,
+                CELLS_TABLE,
+                CELL,
                 hot_days=settings.late_horizon.days,
                 keep_days=settings.history.days,
                 user_columns=("user",),
                 lookup=True,
             )
         )
-        self._types = world.scope.add(Rows("features.types", {"first_day": np.int32}, lookup=True))
+        self.types = world.scope.add(Rows("features.types", {"first_day": np.int32}, lookup=True))
+        """A row for each type code."""
         self._layout: tuple[object, Layout] | None = None
 
         slots = {minute for b in settings.behaviors.values() for minute in b.slot_minutes}
@@ -57,10 +59,10 @@ class Features(Operator):
         ]
 
     def on_events(self, batch: Batch) -> Outputs:
-        known = len(self._types)
-        self._types.resize(len(self.world.types))
-        self._types["first_day"][known:] = np.iinfo(np.int32).max
-        np.minimum.at(self._types["first_day"], batch.type, batch.day)
+        known = len(self.types)
+        self.types.resize(len(self.world.types))
+        self.types["first_day"][known:] = np.iinfo(np.int32).max
+        np.minimum.at(self.types["first_day"], batch.type, batch.day)
         self._cells.append(
             batch.day,
             user=batch.user,
@@ -111,7 +113,7 @@ class Features(Operator):
     def _layout_of(self, day: int) -> Layout:
         """With no behaviours configured, each type seen by `day` is one."""
         types = self.world.types
-        seen = np.flatnonzero(self._types["first_day"] <= day)
+        seen = np.flatnonzero(self.types["first_day"] <= day)
         key = (len(types), seen.tobytes())
         if self._layout is None or self._layout[0] != key:
             by_type = dict.fromkeys(types.texts(seen).sort(), Behavior())

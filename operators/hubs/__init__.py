@@ -1,0 +1,22 @@
+"""HUBS: a user's outcome from their habits, profile, past and friends.
+
+Each module reads only those before it:
+
+* `threads`: a limit of one.
+* `record`: what is known of a period, as plain arrays and frames.
+* `sdne`: the embedding of the friendship graph.
+* `encoding`: from a record, as it stood on a day, to tensors.
+* `summary`: a period's days as a few numbers, for linear models and trees.
+* `network`: the paper's network.
+* `linear`: the ridge model whose residual the network fits.
+* `calibration`: intervals and probabilities from out-of-sample errors.
+* `model`: those parts together, as predictions and as bytes.
+* `training`, `explanation`, `baselines`: fitting a model, its `why`, and its rivals.
+"""
+
+from importlib.util import find_spec
+
+from state.errors import HabitusError
+
+if not (find_spec("torch") and find_spec("sklearn")):
+    raise HabitusError("training and scoring need the train extra: pip install 'habitus[train]'")

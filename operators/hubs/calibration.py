@@ -1,0 +1,68 @@
+"""Intervals and probabilities, from the errors on samples that the networks did not learn from."""
+
+from typing import Self
+
+import msgspec
+import numpy as np
+from scipy import optimize, special
+
+from state.arrays import Array
+
+_LEVELS = np.linspace(0.01, 0.99, 99)
+_INTERVAL = [9, 89]  # The levels 0.1 and 0.9.
+_KERNEL_WIDTH = 0.1
+
+
+class Calibration(msgspec.Struct, frozen=True):
+    """What holds after one number of days. Outcomes and predictions are scaled."""
+
+    linear_share: float
+    network_share: float
+    knots: list[float] = []
+    """Predictions at which `sizes` are given."""
+    sizes: list[float] = []
+    """The usual error at each knot, and then what having no past outcome adds to it."""
+    errors: list[float] = []
+    """The percentiles of the errors, in units of their usual size."""
+
+    @classmethod
+    def fit(cls, linear: Array, network: Array, outcomes: Array, is_new: Array) -> Self:
+        if outcomes.shape[1] > 1:
+            # This also undoes the focal loss's pull towards even odds.
+            def loss(shares: Array) -> float:
+                logits = shares[0] * linear + shares[1] * network
+                return float(-(special.log_softmax(logits, 1) * outcomes).sum(1).mean())
+
+            return cls(*optimize.minimize(loss, [1.0, 0.5], bounds=[(0, 2), (0, 3)]).x.tolist())
+        agreement = (network * (outcomes - linear)).sum() / (np.square(network).sum() + 1e-12)
+        share = float(np.clip(agreement, 0, 1))
+        predicted = (linear + share * network)[:, 0]
+        errors = outcomes[:, 0] - predicted
+        knots = np.quantile(predicted, np.linspace(0.01, 0.99, np.clip(len(errors) // 100, 1, 6)))
+        basis = _basis(np.unique(knots), predicted, is_new * (not is_new.all()))
+        sizes = optimize.nnls(basis, np.abs(errors))[0]
+        sizes[:-1] = np.maximum(sizes[:-1], 0.02 * np.abs(errors).mean() + 1e-9)
+        percentiles = np.quantile(errors / (basis @ sizes), _LEVELS, method="weibull")
+        return cls(1.0, share, np.unique(knots).tolist(), sizes.tolist(), percentiles.tolist())
+
+    def interval(self, predicted: Array, is_new: Array) -> Array:
+        """Return [user, (low, high)], which holds 80% of outcomes and always the prediction."""
+        low, high = np.take(self.errors, _INTERVAL)
+        reach: Array = np.outer(self._size(predicted, is_new), [min(low, 0), max(high, 0)])
+        return np.add(predicted[:, None], reach)
+
+    def chance_below(self, limit: float, predicted: Array, is_new: Array) -> Array:
+        gap = (limit - predicted) / self._size(predicted, is_new)
+        within = special.expit((gap[:, None] - self.errors) / _KERNEL_WIDTH).mean(1)
+        # The percentiles say nothing of the outer hundredths, which get a broad tail.
+        chance: Array = 0.98 * within + 0.02 * special.expit(gap)
+        return chance
+
+    def _size(self, predicted: Array, is_new: Array) -> Array:
+        size: Array = _basis(np.array(self.knots), predicted, is_new) @ self.sizes
+        return size
+
+
+def _basis(knots: Array, predicted: Array, is_new: Array) -> Array:
+    hats = (np.interp(predicted, knots, hat) for hat in np.eye(len(knots)))
+    return np.column_stack([*hats, is_new])

@@ -1,0 +1,144 @@
+"""A fitted model: its predictions, and its form as bytes."""
+
+import io
+from typing import Self
+
+import msgspec
+import numpy as np
+import polars as pl
+import torch
+from scipy import special
+from torch import Tensor, nn
+
+from operators.hubs.calibration import Calibration
+from operators.hubs.encoding import Encoding, Inputs, Target, View
+from operators.hubs.network import Network, Variant
+from operators.hubs.record import Record
+from operators.hubs.sdne import SIZE, Sdne
+from operators.hubs.summary import Summary
+from operators.settings import Risk
+from state.arrays import Array
+
+_BATCH_NUMBERS = 1 << 21  # Bounds memory: about the size of one layer's output for a batch.
+
+
+class Outline(msgspec.Struct):
+    """All of a model but its weights."""
+
+    encoding: Encoding
+    variant: Variant
+    members: int
+    stages: list[int]
+    """The numbers of days after which it was trained. Each has a linear model and a calibration."""
+    calibrations: list[Calibration] = []
+    class_shares: list[float] = []
+    epochs: list[int] = []
+    """The epoch at which each member was at its best."""
+
+
+class Model(nn.Module):
+    """A linear model, and the mean of a few networks that correct it."""
+
+    linear: Tensor
+    """[stage, has a past outcome, summary column or intercept, outcome column]."""
+    moments: Tensor
+    """[stage, mean or deviation, summary column]."""
+    usual: nn.ParameterDict
+    """[stage, column] for each input: the mean over the training samples."""
+
+    def __init__(self, outline: Outline) -> None:
+        super().__init__()
+        self.outline = outline
+        encoding, stages = outline.encoding, len(outline.stages)
+        self.summary = Summary(encoding)
+        columns, outputs = len(self.summary.groups), encoding.target.width
+        self.sdne = Sdne()
+        hint_size = 0 if outline.variant.paper else columns + outputs
+        self.members = nn.ModuleList(
+            Network(encoding, outline.variant, hint_size) for _ in range(outline.members)
+        )
+        self.register_buffer("linear", torch.zeros(stages, 2, columns + 1, outputs))
+        self.register_buffer("moments", torch.ones(stages, 2, columns))
+        widths = {
+            "profile": sum(encoding.profile_widths),
+            "days": len(encoding.owners),
+            "reactions": sum(encoding.reaction_widths),
+            "past": outputs,
+            "embedding": SIZE,
+            "company": 2 + len(encoding.widths),
+        }
+        self.usual = nn.ParameterDict(
+            {name: nn.Parameter(torch.zeros(stages, n), False) for name, n in widths.items()}
+        )
+        self.eval()
+
+    @property
+    def target(self) -> Target:
+        return self.outline.encoding.target
+
+    def view(self, record: Record, days: int) -> View:
+        return View(self.outline.encoding, self.sdne, record, days)
+
+    def batches(self, users: Array, days: int) -> list[Array]:
+        numbers = len(users) * days * (len(self.outline.encoding.owners) + 32)
+        return np.array_split(users, min(numbers // _BATCH_NUMBERS + 1, max(len(users), 1)))
+
+    def stage(self, inputs: Inputs) -> int:
+        """Return the stage whose number of days is nearest, as a ratio."""
+        return int(np.abs(np.log(np.divide(self.outline.stages, inputs.days.shape[1]))).argmin())
+
+    def hints(self, stage: int, summary: Tensor, linear: Tensor) -> Tensor:
+        if self.outline.variant.paper:
+            return summary[:, :0]
+        mean, deviation = self.moments[stage]
+        return torch.cat([((summary - mean) / deviation).asinh() / 2, linear.asinh()], 1)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        """Return [user, outcome column]: a scaled outcome, or calibrated logits."""
+        stage, summary = self.stage(inputs), self.summary(inputs)
+        new, known = summary @ self.linear[stage, :, :-1] + self.linear[stage, :, -1:]
+        linear = known.where(inputs.past_count[:, None] > 0, new)
+        calibration, hints = self.outline.calibrations[stage], self.hints(stage, summary, linear)
+        network = torch.stack([member(inputs, hints) for member in self.members]).mean(0)
+        return calibration.linear_share * linear + calibration.network_share * network
+
+    @torch.no_grad()
+    def predict(self, inputs: Inputs, risk: Risk | None) -> pl.DataFrame:
+        """Return `value`, `low` and `high`, or `label` and `p`; and `p_risk` if there is a risk."""
+        output, target = self(inputs).double().numpy(), self.target
+        if target.classes:
+            chances = special.softmax(output, 1)
+            labels = likeliest(chances, self.outline.class_shares)
+            columns = {"label": pl.Series(target.classes).gather(labels), "p": chances}
+            if risk:
+                columns["p_risk"] = chances[:, np.equal(target.classes, str(risk.label))].sum(1)
+            return pl.DataFrame(columns)
+        calibration = self.outline.calibrations[self.stage(inputs)]
+        scaled, is_new = output[:, 0], inputs.past_count.numpy() == 0
+        low, high = target.values(calibration.interval(scaled, is_new)).T
+        columns = {"value": target.values(scaled), "low": low, "high": high}
+        if risk:
+            limit = ((risk.below or risk.above or 0) - target.center) / target.spread
+            below = calibration.chance_below(limit, scaled, is_new)
+            columns["p_risk"] = below if risk.above is None else 1 - below
+        return pl.DataFrame(columns)
+
+    def to_bytes(self) -> bytes:
+        """Write a NumPy archive: the outline as JSON, and each weight as a plain array."""
+        arrays = {name: weight.numpy() for name, weight in self.state_dict().items()}
+        outline, file = np.frombuffer(msgspec.json.encode(self.outline), np.uint8), io.BytesIO()
+        np.savez_compressed(file, outline=outline, allow_pickle=False, **arrays)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        arrays = dict(np.load(io.BytesIO(content), allow_pickle=False))
+        model = cls(msgspec.json.decode(arrays.pop("outline").tobytes(), type=Outline))
+        model.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+        return model.requires_grad_(False)
+
+
+def likeliest(chances: Array, class_shares: list[float]) -> Array:
+    """Pick each row's class. Rare classes get a lift, as macro-F1 counts every class alike."""
+    picked: Array = (chances / np.sqrt(class_shares)).argmax(1)
+    return picked

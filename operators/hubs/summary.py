@@ -1,0 +1,46 @@
+"""A user's inputs as one row of numbers, for linear models and trees."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from operators.hubs.encoding import Encoding, Inputs
+from state.arrays import Array
+
+_HALF_LIVES = 4  # In the recent mean, the first day seen counts a sixteenth as much as the last.
+_COMPRESSION = 20.0  # Means are on a log scale from about one usual day in twenty.
+
+
+class Summary:
+    """Columns come in groups, and a ridge model gives each group its own penalty.
+
+    The last two groups are the past outcomes. The row is differentiable, for explanations.
+    """
+
+    def __init__(self, encoding: Encoding) -> None:
+        behaviors, width = len(encoding.widths), sum(encoding.widths)
+        self._width = width
+        self._totals = torch.from_numpy(encoding.owners[:width] / np.float32(encoding.widths))
+        habits = [width, behaviors, behaviors] * 3
+        profile, outcome = sum(encoding.profile_widths), encoding.target.width
+        sizes = [*habits, profile, *encoding.reaction_widths, 2 + behaviors, outcome, outcome]
+        self.groups: Array = np.repeat(np.arange(len(sizes)), sizes)
+        self.without_past: Array = self.groups < len(sizes) - 2
+
+    def __call__(self, inputs: Inputs) -> Tensor:
+        length = inputs.days.shape[1]
+        recency = 0.5 ** (torch.arange(length).flip(0) * _HALF_LIVES / length)
+        weights = inputs.context[:, None, :, 0] * torch.stack([torch.ones(length), recency])
+        means = weights / weights.sum(2, keepdim=True).clamp(min=1e-9) @ inputs.days
+        mean, recent = torch.cat([means, means[..., : self._width] @ self._totals], 2).unbind(1)
+        habits = [mean, torch.asinh(_COMPRESSION * mean), recent - mean]
+        others = [inputs.profile, inputs.reactions, inputs.company]
+        return torch.cat([*habits, *others, last_outcome(inputs), mean_outcome(inputs)], 1)
+
+
+def last_outcome(inputs: Inputs) -> Tensor:
+    return inputs.past[torch.arange(len(inputs.past)), inputs.past_count - 1]
+
+
+def mean_outcome(inputs: Inputs) -> Tensor:
+    return inputs.past.sum(1) / inputs.past_count.clamp(min=1)[:, None]

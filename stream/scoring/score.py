@@ -1,0 +1,169 @@
+"""Scoring every user for one task, term and day."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from operators.base import RECORD, Schema, records
+from operators.days import day_text
+from operators.hubs.encoding import Inputs
+from operators.hubs.explanation import BRANCHES, explain
+from operators.hubs.model import Model
+from operators.hubs.threads import one_thread
+from operators.settings import Risk
+from state.arrays import Array
+from state.errors import InputError, StateError
+from state.store import Store
+from stream.config import Config
+from stream.scoring.history import History
+from stream.scoring.labels import Period
+from stream.scoring.latest import keep_scores
+from stream.scoring.registry import Registry, Version
+from stream.scoring.subject import Subject
+from stream.scoring.trial import riskiest_first
+
+_HEAD: Schema = {
+    **RECORD,
+    **dict.fromkeys(("task", "term", "day"), pl.String),
+    "model": pl.Int64,
+    "hindsight": pl.Boolean,
+}
+_DAYS_SHOWN = 3
+_DECIMALS = 4
+_VERSIONS_PER_REVISION = 10**10
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One scoring of one task."""
+
+    records: pl.DataFrame
+    """A record for each user, in the order of their ids."""
+    at_risk: pl.DataFrame
+    """The records of those to contact, the first first. It is empty for a task with no `risk`."""
+    notes: list[str]
+
+
+@one_thread()
+def score(
+    store: Store,
+    config: Config,
+    task: str,
+    term: str | None = None,
+    day: int | None = None,
+    progress: Callable[[str, float], None] = lambda stage, share: None,
+) -> Scores:
+    """Score a term after its first `day` days with the version that serves, and keep the scores.
+
+    By default that is the current term as far as it has closed, or `observe_days` of a named one.
+    """
+    progress("Reading the state", 0)
+    history, registry = History(store, config), Registry(store)
+    lineage = registry.lineage(task)
+    version = lineage.serving
+    subject = Subject(history, task, version.layout.kind)
+    if misfit := subject.misfit(version.layout):
+        raise StateError(f"version {version.number} of {task} is refused: {misfit}; train again")
+    period = subject.labels.current() if term is None else subject.labels.named(term)
+    usual = (subject.task.observe_days or version.observe_days) if term else len(period.days)
+    seen = _days_seen(history, period, day, usual)
+    # A term's own outcomes are known at its end, but must not be what it is scored with.
+    model, hindsight = load_fit(registry, task, version, min(seen[-1], period.known_day - 1))
+    risk = subject.task.risk
+    if risk and risk.label is not None and str(risk.label) not in model.target.classes:
+        raise StateError(f"tasks.{task}.risk.label: the model knows no class {risk.label!r}")
+
+    view = model.view(subject.record(period, version.layout.behaviors, len(seen)), len(seen))
+    users = history.present_users(seen[-1])
+    if not len(users):
+        raise StateError(f"the state has no users to score on {day_text(seen[-1])}")
+    parts, batches = [], model.batches(users, len(seen))
+    for number, batch in enumerate(batches):
+        progress("Scoring", number / len(batches))
+        parts.append(_explained(model, view.inputs(batch), risk, [*version.layout.behaviors], seen))
+    heads = records(
+        _HEAD,
+        id=pl.concat_str("task", "term", "day", "user", separator="/"),
+        # Another model, or a late event, gives a higher version.
+        version=lineage.revision * _VERSIONS_PER_REVISION + int(history.day_counts(seen).sum()),
+        user=history.users.texts(users),
+        task=task,
+        term=period.name,
+        day=day_text(seen[-1]),
+        model=version.number,
+        hindsight=hindsight,
+    )
+    rows = heads.hstack(pl.concat(parts, rechunk=True))
+    at_risk = rows.clear()
+    if risk:
+        order = riskiest_first(rows, risk)
+        at_risk = rows[order[subject.labels.worth_contacting(period)[users][order]]]
+    keep_scores(store, rows, at_risk["user"], history.erased_since)
+    present = ~pl.col("user").is_in(history.erased_since())
+    notes = _cautions(version, hindsight, seen)
+    return Scores(rows.filter(present).sort("user"), at_risk.filter(present), notes)
+
+
+def load_fit(registry: Registry, task: str, version: Version, day: int) -> tuple[Model, bool]:
+    """Load the fit that knew most by a day. Also tell if every fit knows of later outcomes."""
+    honest = [fit for fit in ("final", "trial") if version.known_days[fit] <= day]
+    weights = registry.weights(task, version, honest[0] if honest else "trial")
+    return Model.from_bytes(weights), not honest
+
+
+def _days_seen(history: History, period: Period, asked: int | None, usual: int) -> range:
+    closed = range(period.days.start, min(period.days.stop, history.last_day + 1))
+    if asked is not None and not 1 <= asked <= len(period.days):
+        raise InputError(f"day: {period.name} has days 1 to {len(period.days)}, and no day {asked}")
+    if len(closed) < (asked or 1):
+        raise InputError(
+            f"day {asked or 1} of {period.name} has not closed; "
+            f"the last that has is {day_text(history.last_day)}"
+        )
+    seen = closed[: asked or usual]
+    if seen[-1] < history.first_day:
+        raise InputError(f"the state has no events before {day_text(history.first_day)}")
+    return seen
+
+
+def _explained(
+    model: Model, inputs: Inputs, risk: Risk | None, behaviors: Sequence[str], seen: range
+) -> pl.DataFrame:
+    predictions, classes = model.predict(inputs, risk), model.target.classes
+    why, about = {}, None
+    if classes:
+        predictions = predictions.with_columns(p=_maps(classes, predictions["p"].to_numpy()))
+        label = pl.lit(str(risk.label)) if risk else pl.col("label")
+        why["label"] = predictions.with_columns(about=label)["about"]
+        about = why["label"].cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64)
+    effects = explain(model, inputs, about)
+    branches, by_behavior, by_day = (
+        part.astype(float).round(_DECIMALS) + 0.0  # Adding zero turns -0 into 0.
+        for part in (effects.branches, effects.behaviors, effects.days)
+    )
+    strongest = np.argsort(-np.abs(by_day), axis=1, kind="stable")[:, :_DAYS_SHOWN]
+    names = pl.Series(map(day_text, seen)).gather(strongest.ravel())
+    why["branches"] = _maps(list(BRANCHES), branches)
+    why["behaviors"] = _maps(behaviors, by_behavior)
+    why["days"] = _maps(names, np.take_along_axis(by_day, strongest, 1))
+    return predictions.with_columns(why=pl.DataFrame(why).to_struct())
+
+
+def _maps(keys: Sequence[str] | pl.Series, values: Array) -> pl.Series:
+    """Turn each row into a map. The keys name the columns, or else every cell."""
+    keys = pl.Series(keys).gather(np.arange(values.size) % len(keys))
+    pairs = pl.DataFrame({"key": keys, "value": values.ravel()}).to_struct()
+    return pairs.reshape(values.shape).arr.to_list().list.to_map()
+
+
+def _cautions(version: Version, hindsight: bool, seen: range) -> list[str]:
+    cautions = {
+        f"This is hindsight: the model learnt from outcomes that were not known on "
+        f"{day_text(seen[-1])}.": hindsight,
+        f"In this version's trial a simple baseline was better: {version.best_baseline.name}.": (
+            version.baseline_was_better
+        ),
+    }
+    return [text for text, holds in cautions.items() if holds]
