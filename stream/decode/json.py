@@ -1,7 +1,8 @@
 """Splitting JSON documents into fields. A bad document costs only itself."""
 
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress, repeat
 from typing import Any
 
 import msgspec
@@ -9,29 +10,71 @@ import numpy as np
 import polars as pl
 
 from state.arrays import Array
-from stream.decode.attributes import of_objects
-from stream.decode.parsed import Fields, Parsed, places
+from stream.decode.parsed import MARK, Fields, Parsed, path_keys, places
+from stream.decode.texts import value_text
+
+_MARKED = f'{{"{MARK}":'.encode()
+_decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_DEEPEST_PACKING = 3  # Lines, of lists, of envelopes.
+
+
+@dataclass
+class _Node:
+    """A JSON value that is wanted: as some fields, or for the members that it has, or both."""
+
+    fields: list[str] = field(default_factory=list)
+    members: dict[str, "_Node"] = field(default_factory=dict)
+
+    def struct(self, wanted: Fields, *extra: tuple[str, str, Any]) -> Any:
+        """Make a type that skips all other members. A key need not be a Python name."""
+        members = [
+            (f"m{i}", k, node._type(wanted)) for i, (k, node) in enumerate(self.members.items())
+        ]
+        members += extra
+        return msgspec.defstruct(
+            "Row",
+            [(attribute, kind, None) for attribute, _, kind in members],
+            rename={attribute: key for attribute, key, _ in members},
+            gc=False,
+        )
+
+    def values(self, rows: list[Any]) -> Iterator[tuple[str, list[Any]]]:
+        """Yield each field that any of these decoded values has."""
+        for index, node in enumerate(self.members.values()):
+            values = list(map(getattr, rows, repeat(f"m{index}"), repeat(None)))
+            if not values or (values[0] is None and values.count(None) == len(values)):
+                continue
+            if node.members:
+                yield from node.values(values)
+                if not node.fields or str not in set(map(type, values)):
+                    continue
+                values = [value if isinstance(value, str) else None for value in values]
+            yield from ((name, values) for name in node.fields)
+
+    def _type(self, wanted: Fields) -> Any:
+        if self.members:
+            return self.struct(wanted) | str | int | float | bool | list[msgspec.Raw] | None
+        if any(name in wanted.loose for name in self.fields):
+            return Any
+        if any(name in wanted.numbers + wanted.times for name in self.fields):
+            return str | int | float | None
+        return str | int | None
 
 
 class JsonParser:
     def __init__(self, fields: Fields) -> None:
         self._fields = fields
-        # Two fields may share a key, and a key need not be a Python name.
-        self._attributes = {key: name for name, key in fields.columns.items()}
-        self._row = msgspec.defstruct(
-            "Row",
-            [
-                (
-                    name,
-                    str | int | float | None if name in fields.numbers else str | int | None,
-                    None,
-                )
-                for name in self._attributes.values()
-            ],
-            rename={name: key for key, name in self._attributes.items()},
-            gc=False,
-        )
+        self._root = _Node()
+        for name, path in fields.columns.items():
+            node = self._root
+            for key in path_keys(path):
+                node = node.members.setdefault(key, _Node())
+            node.fields.append(name)
+        self._enveloped = fields.envelope is not None and fields.envelope not in self._root.members
+        packed = [("packed", str(fields.envelope), list[msgspec.Raw] | None)] * self._enveloped
+        self._row = self._root.struct(fields, *packed)
         self._decode = msgspec.json.Decoder(self._row, strict=False).decode
+        self._native = JsonParser(fields.native) if fields.native else None
 
     def lines(self, lines: Sequence[bytes], origin: str, first_line: int) -> Parsed:
         """Parse lines of a file. Blank ones are no input."""
@@ -39,25 +82,32 @@ class JsonParser:
         if any(map(bytes.isspace, lines)):
             numbers = numbers[[not line.isspace() for line in lines]]
             lines = [line for line in lines if not line.isspace()]
-        return self._parsed(lines, *self._rows(lines), places(origin, numbers))
+        return self._parse(lines, places(origin, numbers))
 
     def messages(self, values: Sequence[bytes], origin: pl.Series, offsets: Array) -> Parsed:
-        """Parse messages that each hold one document, or many as JSON Lines."""
-        rows, problems = self._rows(values)
-        several = {index for index in problems if b"\n" in values[index].strip()}
-        if not several:
-            return self._parsed(values, rows, problems, places(origin, offsets))
-        pieces = [
-            (index, number, piece)
-            for index, value in enumerate(values)
-            for number, piece in (
-                enumerate(value.split(b"\n"), start=1) if index in several else [(0, value)]
-            )
-            if number == 0 or piece.strip()
-        ]
-        indices, numbers, lines = map(list, zip(*pieces, strict=True))
-        where = places(origin.gather(indices), offsets[indices], np.array(numbers))
-        return self._parsed(lines, *self._rows(lines), where)
+        """Parse messages that each hold one record, or many: as lines, a list or an envelope."""
+        where = places(origin, offsets)
+        if self._native is None or not any(map(bytes.startswith, values, repeat(_MARKED))):
+            return self._parse(values, where)
+        is_marked = np.array([value.startswith(_MARKED) for value in values])
+        marked = self._native._parse([*compress(values, is_marked)], where.filter(is_marked))
+        others = self._parse([*compress(values, ~is_marked)], where.filter(~is_marked))
+        return replace(others, marked=marked)
+
+    def _parse(self, documents: Sequence[bytes], where: pl.DataFrame, depth: int = 0) -> Parsed:
+        rows, problems = self._rows(documents)
+        packed = {i: pieces for i in problems if (pieces := _pieces(documents[i]))}
+        if self._enveloped:
+            packed |= {i: [*map(bytes, row.packed)] for i, row in enumerate(rows) if row.packed}
+        if packed and depth < _DEEPEST_PACKING:
+            return self._parse(*_unpacked(documents, where, packed), depth + 1)
+
+        def raw(indices: list[int]) -> list[str]:
+            return [documents[i].rstrip(b"\r\n").decode(errors="backslashreplace") for i in indices]
+
+        columns = {name: self._column(name, values) for name, values in self._root.values(rows)}
+        free = self._other_members(documents, problems) if self._fields.attributes else ()
+        return Parsed(columns, where, raw, problems, free)
 
     def _rows(self, documents: Sequence[bytes]) -> tuple[list[Any], dict[int, str]]:
         rows: list[Any] = []
@@ -71,36 +121,58 @@ class JsonParser:
                 rows.append(self._row())
         return rows, problems
 
-    def _parsed(
-        self,
-        documents: Sequence[bytes],
-        rows: list[Any],
-        problems: dict[int, str],
-        where: pl.DataFrame,
-    ) -> Parsed:
-        def raw(indices: list[int]) -> list[str]:
-            return [documents[i].rstrip(b"\r\n").decode(errors="backslashreplace") for i in indices]
+    def _other_members(
+        self, documents: Sequence[bytes], problems: dict[int, str]
+    ) -> list[dict[str, Any]]:
+        objects = []
+        for index, document in enumerate(documents):
+            try:
+                members = {} if index in problems else msgspec.json.decode(document)
+            except (ValueError, RecursionError) as error:
+                members, problems[index] = {}, _reason(error, document)
+            objects.append({k: v for k, v in members.items() if k not in self._root.members})
+        return objects
 
-        columns = {
-            name: _column(list(map(attrgetter(self._attributes[key]), rows)), name, self._fields)
-            for name, key in self._fields.columns.items()
-        }
-        if self._fields.attributes:
-            whole = (
-                {} if i in problems else msgspec.json.decode(d) for i, d in enumerate(documents)
-            )
-            free = [{k: v for k, v in row.items() if k not in self._attributes} for row in whole]
-            columns["attributes"] = of_objects(free)
-        return Parsed(columns, where, raw, problems)
+    def _column(self, name: str, values: list[Any]) -> pl.Series:
+        """Make one type of a field's values, without losing a digit."""
+        is_number = name in self._fields.numbers + self._fields.times
+        if name not in self._fields.loose:
+            for dtype in (pl.String, pl.Float64 if is_number else pl.Int64):
+                try:
+                    return pl.Series(values, dtype=dtype)
+                except (TypeError, OverflowError):
+                    continue
+        elif (kinds := set(map(type, values)) - {type(None)}) in ({str}, {float}):
+            return pl.Series(values, dtype=pl.String if str in kinds else pl.Float64)
+        return pl.Series(list(map(value_text, values)), dtype=pl.String)
 
 
-def _column(values: list[Any], name: str, fields: Fields) -> pl.Series:
-    for dtype in (pl.String, pl.Float64 if name in fields.numbers else pl.Int64):
-        try:
-            return pl.Series(values, dtype=dtype)
-        except (TypeError, OverflowError):
-            continue
-    return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
+def _pieces(document: bytes) -> list[bytes]:
+    """Split what is not one record into those that it may hold."""
+    try:
+        items = list(map(bytes, _decode_list(document)))
+    except (ValueError, RecursionError):
+        lines = document.split(b"\n")
+        # An indented document that is broken is one input, not one for each of its lines.
+        whole = any(line.startswith(b"{") and line.rstrip().endswith(b"}") for line in lines)
+        return lines if whole and b"\n" in document.strip() else []
+    return items if any(item.startswith(b"{") for item in items) else []
+
+
+def _unpacked(
+    documents: Sequence[bytes], where: pl.DataFrame, packed: dict[int, list[bytes]]
+) -> tuple[list[bytes], pl.DataFrame]:
+    """Put pieces in the place of their documents. `line` counts the outermost pieces."""
+    groups = [packed.get(index) or [document] for index, document in enumerate(documents)]
+    sizes = np.fromiter(map(len, groups), np.int64)
+    owner = np.repeat(np.arange(len(groups)), sizes)
+    was_packed = np.isin(owner, list(packed))
+    number = np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner] + 1
+    outer = where["line"].to_numpy()[owner]
+    line = pl.Series(np.where(was_packed & (outer == 0), number, outer), dtype=pl.Int32)
+    pieces = [piece for group in groups for piece in group]
+    kept = ~was_packed | np.fromiter(map(bool, map(bytes.strip, pieces)), np.bool_)
+    return [*compress(pieces, kept.tolist())], where[owner].with_columns(line=line).filter(kept)
 
 
 def _reason(error: Exception, document: bytes) -> str:
@@ -108,6 +180,6 @@ def _reason(error: Exception, document: bytes) -> str:
         return "empty message"
     if isinstance(error, msgspec.ValidationError):
         return f"wrong JSON type: {error}"
-    if isinstance(error, UnicodeDecodeError):
+    if document.decode(errors="ignore").encode() != document:
         return "bad encoding: the text is not UTF-8"
     return f"not JSON: {'nested too deeply' if isinstance(error, RecursionError) else error}"

@@ -1,29 +1,80 @@
-"""Columns of ids, which are always text."""
+"""Columns of ids and labels, which are always text."""
 
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
 import numpy as np
 import polars as pl
 
 from state.arrays import Array, digests
 
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
 
 def as_text(column: pl.Series) -> pl.Series:
-    """Spell any column as text, with null for blanks. 42, 42.0 and "42" all give "42"."""
+    """Spell any column as text. 42, 42.0 and "42" all give "42"."""
     text = column.cast(pl.String)
     if column.dtype.is_float():  # As pandas saves integers that have gaps.
         whole = column.cast(pl.Int64, strict=False)
         text = whole.cast(pl.String).zip_with((whole == column).fill_null(False), text)
         return text.set(column.is_nan(), None)
-    blank = text.str.strip_chars() == ""
-    return text.set(blank, None) if blank.any() else text
+    return text
+
+
+def tidied(columns: Mapping[str, pl.Series]) -> tuple[dict[str, pl.Series], int]:
+    """Spell columns as text without outer spaces, with composed accents and null for blanks.
+
+    Also returns the size of the longest text, in bytes.
+    """
+    texts = {name: as_text(column) for name, column in columns.items()}
+    filled = [name for name, text in texts.items() if text.null_count() < len(text)]
+    if not filled:
+        return texts, 0
+    # A call costs as much as a thousand rows, so the columns share each one.
+    joined = pl.Series(dtype=pl.String)
+    for name in filled:
+        joined.append(texts[name])
+    joined = joined.str.strip_chars()
+    sizes = joined.str.len_bytes()
+    if not sizes.equals(joined.str.len_chars()):
+        joined = joined.str.normalize("NFC")
+    if sizes.min() == 0:
+        joined = joined.set(sizes == 0, None)
+    rows = len(joined) // len(filled)
+    texts |= {name: joined.slice(index * rows, rows) for index, name in enumerate(filled)}
+    return texts, int(sizes.max())  # type: ignore[arg-type]
+
+
+def tidy(column: pl.Series) -> pl.Series:
+    return tidied({"": column})[0][""]
+
+
+def value_text(value: Any) -> str | None:
+    """Spell a typed value, such as a spreadsheet's cell, so that it can be read in one way only."""
+    if value is None or isinstance(value, str):
+        return value
+    if not isinstance(value, float):
+        return msgspec.json.encode(value).decode().strip('"')
+    if abs(value) >= 1e15:  # Spreadsheets keep fifteen digits, so this is no id.
+        return f"{value:.15E}"
+    text = repr(value).removesuffix(".0")
+    return f"{text}0" if _LIKE_THOUSANDS.fullmatch(text) else text
 
 
 def rounded_ids(column: pl.Series) -> pl.Series:
-    """Mark floats so large that they may have been another id."""
-    return column.abs().fill_nan(None).ge(2**53 if column.dtype == pl.Float64 else 2**24)
+    """Mark numbers that have lost digits, and so may have been another id."""
+    if column.dtype.is_float():
+        return column.abs().fill_nan(None).ge(2**53 if column.dtype == pl.Float64 else 2**24)
+    return column.cast(pl.String).str.contains(r"^\d(?:[.,]\d+)?[Ee]\+\d\d$")
 
 
 def text_keys(column: pl.Series) -> Array:
     """Hash texts as `Names` does, with 0 for null."""
+    if not column.has_nulls():
+        return digests(column.cast(pl.Binary).to_list())
     keys = np.zeros(len(column), np.uint64)
-    keys[column.is_not_null().to_numpy()] = digests(column.drop_nulls().cast(pl.Binary).to_list())
+    if column.null_count() < len(column):
+        keys[column.is_not_null().to_numpy()] = text_keys(column.drop_nulls())
     return keys

@@ -3,104 +3,137 @@
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 from itertools import chain, islice
 from operator import itemgetter
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 import polars as pl
 
+from state.arrays import Array
 from state.errors import InputError
-from stream.decode.attributes import of_columns
-from stream.decode.parsed import Fields, Parsed, places
+from stream.decode.options import Spelling
+from stream.decode.parsed import Fields, Located, Parsed, places
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+HEADER_ROWS = 30
+"""How far down the header may be."""
 
 _LINES_PER_CHUNK = 50_000
 _LONGEST_ROW_LINES = 1000
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_ENCODING_HINT = "set input.encoding to the file's, such as cp1252, gbk or utf-16"
 
 
-def parse_csv(file: TextIO, name: str, fields: Fields) -> Iterator[Parsed]:
+def parse_csv(file: TextIO, name: str, fields: Fields, spelling: Spelling) -> Iterator[Parsed]:
     """Parse a file opened with `newline=""` and `errors="surrogateescape"`."""
-    numbered = enumerate(file, start=1)
-    first_line, heading = next(((n, line) for n, line in numbered if line.strip()), (0, ""))
-    if not heading:
+    hint = f"set {fields.section}.encoding to the file's, such as cp1252, gbk or utf-16"
+    lines = list(islice(file, HEADER_ROWS))
+    if not "".join(lines).strip("\ufeff \r\n"):
         return
-    if _UNDECODED.search(heading):
-        raise InputError(f"{name} is not {file.encoding} text; {_ENCODING_HINT}")
-    heading = heading.removeprefix("\ufeff")
-    try:
-        delimiter = csv.Sniffer().sniff(heading, ",;\t|").delimiter
-        header = next(csv.reader([heading], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:
-        delimiter, header = ",", [heading.strip()]
+    lines[0] = lines[0].removeprefix("\ufeff")
+    if spelling.columns:
+        header, skipped = list(spelling.columns), 0
+        delimiter = spelling.delimiter or _delimiter(next(filter(str.strip, lines)))
+    else:
+        skipped = 1 + (fields.header_row(_cells(line, spelling.delimiter) for line in lines) or 0)
+        heading = lines[skipped - 1]
+        if _UNDECODED.search(heading) or "\0" in heading:
+            raise InputError(f"{name} is not {file.encoding} text; {hint}")
+        delimiter = spelling.delimiter or _delimiter(heading)
+        header = _cells(heading, delimiter)
     located = fields.locate(header, name)
 
-    lines: list[str] = []
+    lines = lines[skipped:]
     while lines := lines + list(islice(file, _LINES_PER_CHUNK)):
-        # A row that begins near the end of a full chunk may go on in the next one.
-        stop = len(lines) - (_LONGEST_ROW_LINES if len(lines) >= _LINES_PER_CHUNK else 0)
-        chunk = _Chunk(lines, stop, delimiter, len(header))
-        parsed = chunk.parsed(located, f"{name} line", first_line + 1)
-        if fields.attributes:
-            free = chunk.parsed(fields.others(header, located), "", 0).columns
-            attributes = of_columns(free, len(parsed.places))
-            parsed = replace(parsed, columns={**parsed.columns, "attributes": attributes})
-        yield parsed
-        first_line, lines = first_line + chunk.taken, lines[chunk.taken :]
+        chunk = _Chunk(lines, delimiter, header, hint)
+        yield chunk.parsed(located, f"{name} line", skipped + 1)
+        skipped, lines = skipped + chunk.taken, lines[chunk.taken :]
+
+
+def _delimiter(line: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = ["\t", ";", "|", ","]  # Beside any of the others, a comma is text.
+    try:
+        return sniffer.sniff(line[:4096], "\t;|,").delimiter
+    except csv.Error:
+        return ","
+
+
+def _cells(line: str, delimiter: str | None) -> list[str]:
+    with suppress(csv.Error):
+        reader = csv.reader([line], delimiter=delimiter or _delimiter(line), skipinitialspace=True)
+        return next(reader, [])
+    return []
 
 
 class _Chunk:
-    """The rows that begin in the first `stop` lines."""
+    """The rows of the first `taken` lines."""
 
-    def __init__(self, lines: list[str], stop: int, delimiter: str, width: int) -> None:
-        self._lines, self._width = lines, width
-        self._rows: list[list[str]] = []
-        self._spans: list[tuple[int, int]] = []
+    def __init__(self, lines: list[str], delimiter: str, header: list[str], hint: str) -> None:
+        self._lines, self._delimiter, self._width = lines, delimiter, len(header)
+        self._named = len(header) - next((i for i, n in enumerate(reversed(header)) if n), 0)
+        self._rows: list[tuple[str, ...]] = []
         self._problems: dict[int, str] = {}
         self.taken = 0
-        while self.taken < stop:
-            self._read_until_bad_row(stop, delimiter)
-        if _UNDECODED.search("".join(lines)):
-            for index, span in enumerate(self._spans):
-                if _UNDECODED.search("".join(lines[slice(*span)])):
-                    self._rows[index] = [""] * width
-                    self._problems[index] = f"bad encoding: {_ENCODING_HINT}"
+        if self._read_regular_rows():
+            self._spans: Array = np.arange(len(lines))[:, None] + [0, 1]
+        else:
+            # A row that begins near the end of a full chunk may go on in the next one.
+            stop = len(lines) - (_LONGEST_ROW_LINES if len(lines) >= _LINES_PER_CHUNK else 0)
+            spans = chain.from_iterable(self._read_any_rows(stop))
+            self._spans = np.fromiter(spans, np.int64).reshape(-1, 2)
+        try:
+            "".join(lines).encode()
+        except UnicodeEncodeError:
+            for index, (start, end) in enumerate(self._spans.tolist()):
+                if _UNDECODED.search("".join(lines[start:end])):
+                    self._rows[index] = ("",) * self._width
+                    self._problems[index] = f"bad encoding: {hint}"
 
-    def parsed(self, located: dict[str, int], origin: str, first_line: int) -> Parsed:
+    def parsed(self, located: Located, origin: str, first_line: int) -> Parsed:
         def raw(indices: list[int]) -> list[str]:
             texts = ("".join(self._lines[slice(*self._spans[index])]) for index in indices)
             data = (text.rstrip("\r\n").encode(errors="surrogateescape") for text in texts)
             return [row.decode(errors="backslashreplace") for row in data]
 
-        columns = {
-            name: pl.Series(
-                list(map(itemgetter(at), self._rows)), dtype=pl.String
-            ).str.strip_chars()
-            for name, at in located.items()
-        }
-        starts = np.fromiter(chain.from_iterable(self._spans), np.int64)[::2]
-        return Parsed(columns, places(origin, starts + first_line), raw, self._problems)
+        def column(index: int) -> pl.Series:
+            return pl.Series(list(map(itemgetter(index), self._rows)), dtype=pl.String)
 
-    def _read_until_bad_row(self, stop: int, delimiter: str) -> None:
-        begin = self.taken
-        remaining = map(self._lines.__getitem__, range(begin, len(self._lines)))
-        reader = csv.reader(remaining, delimiter=delimiter, skipinitialspace=True, strict=True)
-        try:
-            for row in reader:
-                end = begin + reader.line_num
-                if any(row):
-                    if len(row) < self._width or any(row[self._width :]):
-                        raise csv.Error(f"{len(row)} fields where the header has {self._width}")
-                    self._rows.append(row)
-                    self._spans.append((self.taken, end))
-                self.taken = end
-                if end >= stop:
-                    return
-        except csv.Error as error:
-            # Only the row's first line is given up: the others may be rows of their own.
-            self._problems[len(self._rows)] = f"bad row: {error}"
-            self._rows.append([""] * self._width)
-            self._spans.append((self.taken, self.taken + 1))
-            self.taken += 1
+        where = places(origin, self._spans[:, 0] + first_line)
+        return located.parsed(column, where, raw, self._problems)
+
+    def _reader(self) -> "Reader":
+        remaining = map(self._lines.__getitem__, range(self.taken, len(self._lines)))
+        return csv.reader(remaining, delimiter=self._delimiter, skipinitialspace=True, strict=True)
+
+    def _read_regular_rows(self) -> bool:
+        """Take all the lines at once, if each is one full row."""
+        with suppress(csv.Error):
+            rows = list(map(tuple, self._reader()))  # The garbage collector lets tuples be.
+            full = set(map(len, rows)) == {self._width} and all(map(any, rows))
+            if full and len(rows) == len(self._lines):
+                self._rows, self.taken = rows, len(rows)
+        return bool(self.taken)
+
+    def _read_any_rows(self, stop: int) -> Iterator[tuple[int, int]]:
+        """Take the rows that begin before `stop`, and yield the lines that each spans."""
+        while self.taken < stop:
+            begin, reader = self.taken, self._reader()
+            try:
+                while self.taken < stop:
+                    row, end = next(reader), begin + reader.line_num
+                    if "".join(row).strip():
+                        if len(row) < self._named or any(row[self._width :]):
+                            raise csv.Error(f"{len(row)} fields where the header has {self._width}")
+                        self._rows.append((*row, *[""] * (self._width - len(row))))
+                        yield self.taken, end
+                    self.taken = end
+            except csv.Error as error:
+                # Only the row's first line is given up: the others may be rows of their own.
+                self._problems[len(self._rows)] = f"bad row: {error}"
+                self._rows.append(("",) * self._width)
+                yield self.taken, self.taken + 1
+                self.taken += 1

@@ -1,8 +1,11 @@
 """All the input of one run, checked and in time order."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -11,8 +14,9 @@ from state.errors import InputError
 from stream.config import Config
 from stream.decode.decoder import Decoder, events_decoder, side_decoders, with_keys
 from stream.decode.texts import text_keys
+from stream.files.conventions import Conventions
 from stream.files.sorting import TimeSorter
-from stream.files.sources import Source, read_chunks, source_name
+from stream.files.sources import Source, files_in, read_chunks, rereadable, source_name
 from stream.rejections import count_reasons, sources
 
 Progress = Callable[[str, float], None]
@@ -34,21 +38,26 @@ class Intake:
         progress: Progress,
         group: str | None = None,
     ) -> None:
-        self._encoding = config.engine.input.encoding
         self._arrival_us = arrival_us
         self._progress = progress
         self._sorter = TimeSorter(scratch)
         self.others: list[dict[str, pl.DataFrame]] = []
-        """Side records and rejections, in frames as a journal record holds them."""
+        """Side records, identities and rejections, in frames as a journal record holds them."""
         self.rows_read = 0
 
         decoders = side_decoders(config)
-        for name, source in side.items():
-            self.others += [{name: rows} for rows, _ in self._read(source, decoders[name])]
-        for number, source in enumerate(events):
-            for rows, share in self._read(source, events_decoder(config, group)):
+        for name, given in side.items():
+            for source in files_in(given):
+                self.others += [{name: rows} for rows, _ in self._read(source, decoders[name])]
+        layouts = (config.engine.input, *config.engine.input.layouts())
+        not_events = [Path(layout.cards.file) for layout in layouts if layout.cards]
+        not_events += [source for source in side.values() if isinstance(source, Path)]
+        files = [source for given in events for source in files_in(given, not_events)]
+        for number, source in enumerate(files):
+            decoder = events_decoder(config, source_name(source), group)
+            for rows, share in self._read(source, decoder):
                 self._sorter.add(rows.with_columns(file=pl.lit(number, pl.Int32)))
-                progress("Reading", (number + share) / len(events))
+                progress("Reading", (number + share) / len(files))
 
     def events(self, stage: str) -> Iterator[pl.DataFrame]:
         """Yield the events in time order, each with an id, and with its object and session keys."""
@@ -58,29 +67,41 @@ class Intake:
             done += len(window)
             self._progress(stage, done / self._sorter.rows)
 
-    def _read(self, source: Source, decoder: Decoder) -> Iterator[tuple[pl.DataFrame, float]]:
+    def _read(self, given: Source, decoder: Decoder) -> Iterator[tuple[pl.DataFrame, float]]:
         total, rejected = 0, []
-        for parsed, share in read_chunks(source, decoder.fields, self._encoding):
-            frames = decoder.check(parsed, self._arrival_us)
-            total += len(parsed.places)
-            if "rejected" in frames:
-                rejected.append(frames["rejected"])
-            if decoder.name in frames:
-                yield frames[decoder.name], share
+        with rereadable(given) as source:
+            conventions = Conventions(source, decoder, self._arrival_us)
+            for parsed, share in read_chunks(source, decoder.fields, decoder.spelling):
+                total += len(parsed.places)
+                for name, rows in (
+                    conventions.decoder(parsed).check(parsed, self._arrival_us).items()
+                ):
+                    if name == decoder.name:
+                        yield rows, share
+                    elif name == "rejected":
+                        rejected.append(rows)
+                    else:
+                        self.others.append({name: rows})
         bad = sum(map(len, rejected))
         if bad and (bad == total or (total >= _FEW_ROWS and 2 * bad > total)):
-            raise InputError(_mostly_rejected(source_name(source), pl.concat(rejected), total))
+            raise InputError(
+                f"{bad:,} of the {total:,} rows of {source_name(source)} cannot be used, so none "
+                f"was. {_commonest(pl.concat(rejected), decoder)}"
+            )
         self.rows_read += total
         self.others += [{"rejected": rows} for rows in rejected]
 
 
-def _mostly_rejected(name: str, rejected: pl.DataFrame, total: int) -> str:
+def _commonest(rejected: pl.DataFrame, decoder: Decoder) -> str:
+    """Give an example of the commonest reason."""
     kind, _ = count_reasons(rejected).most_common(1)[0]
     example = rejected.filter(pl.col("reason").str.starts_with(kind)).head(1)
-    return (
-        f"{len(rejected):,} of the {total:,} rows of {name} cannot be used, so none was. "
-        f"{sources(example)[0]}, for one: {example['reason'][0]}"
-    )
+    text = f"{sources(example)[0]}, for one: {example['reason'][0]}"
+    if kind.startswith(("missing", "anonymous")):
+        with suppress(ValueError, RecursionError):
+            keys = msgspec.json.decode(example["raw"][0], type=dict[str, msgspec.Raw])
+            text += f"; {decoder.fields.advice([*keys])}"
+    return text
 
 
 def _with_ids(events: pl.DataFrame) -> pl.DataFrame:

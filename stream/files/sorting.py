@@ -1,11 +1,13 @@
 """Putting more events in time order than fit in memory."""
 
+import os
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 import polars as pl
 
-_BLOCK_ROWS = 16_384
+_RUN_ROWS = 262_144
+_BLOCK_ROWS = 4096
 _WINDOW_ROWS = 65_536
 
 
@@ -19,26 +21,27 @@ class _Block(NamedTuple):
 class TimeSorter:
     """An external merge sort by `ts_us`, in which ties keep the order in which they were added.
 
-    Each chunk is sorted and cut into blocks. Blocks come back in the order of their first event,
-    so whatever is earlier than the next block's first event is complete.
+    Each run of events is sorted and cut into blocks. Blocks come back in the order of their first
+    event, so whatever is earlier than the next block's first event is complete. Memory holds one
+    run, and later a block of each.
     """
 
     def __init__(self, scratch: IO[bytes]) -> None:
         self._scratch = scratch
         self._blocks: list[_Block] = []
+        self._run: list[pl.DataFrame] = []
+        self._written = 0
         self.rows = 0
 
     def add(self, events: pl.DataFrame) -> None:
-        numbered = events.with_columns(order=pl.int_range(self.rows, self.rows + len(events)))
+        self._run.append(events)
         self.rows += len(events)
-        for block in _in_order(numbered).iter_slices(_BLOCK_ROWS):
-            start = self._scratch.tell()
-            block.write_ipc_stream(self._scratch, compat_level=pl.CompatLevel.oldest())
-            size = self._scratch.tell() - start
-            self._blocks.append(_Block(block["ts_us"][0], start, size, len(block)))
+        if self.rows - self._written >= _RUN_ROWS:
+            self._write_run()
 
     def windows(self) -> Iterator[pl.DataFrame]:
         """Yield all events in order. Those of one instant are never in two windows."""
+        self._write_run()
         blocks = sorted(self._blocks, reverse=True)
         left: list[pl.DataFrame] = []
         while blocks:
@@ -54,6 +57,18 @@ class TimeSorter:
             left = [merged[ready:]]
             if ready:
                 yield merged[:ready].drop("order")
+
+    def _write_run(self) -> None:
+        if self.rows == self._written:
+            return
+        run = pl.concat(self._run).with_columns(order=pl.int_range(self._written, self.rows))
+        self._run, self._written = [], self.rows
+        start = self._scratch.seek(0, os.SEEK_END)
+        for block in _in_order(run).iter_slices(_BLOCK_ROWS):
+            stream = block.rechunk().write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
+            size = self._scratch.write(stream.getbuffer())
+            self._blocks.append(_Block(block["ts_us"][0], start, size, len(block)))
+            start += size
 
 
 def _in_order(events: pl.DataFrame) -> pl.DataFrame:

@@ -1,101 +1,207 @@
-"""Files and data frames, read in chunks."""
+"""Files, folders, standard input and data frames, read in chunks."""
 
 import codecs
+import gzip
+import io
+import logging
 import os
-from collections.abc import Callable, Iterator
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import IO, Any
 
+import ijson  # type: ignore[import-untyped]
+import msgspec
 import numpy as np
 import polars as pl
 
 from state.errors import InputError
-from stream.decode.attributes import of_columns
 from stream.decode.json import JsonParser
+from stream.decode.options import Format, Spelling
 from stream.decode.parsed import Fields, Parsed, places
 from stream.files.csv import parse_csv
+from stream.files.workbook import parse_workbook
+
+log = logging.getLogger(__name__)
 
 Source = Path | pl.DataFrame
+"""The path `-` is standard input."""
 Chunks = Iterator[tuple[Parsed, float]]
 """Each chunk, with the share of its source that has been read."""
 
-_CHUNK_BYTES = 8 << 20
+_CHUNK_BYTES = 4 << 20
 _CHUNK_ROWS = 100_000
+_CHUNK_DOCUMENTS = 20_000
+_FORMATS: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+    ".xls": "xlsx",
+    ".ods": "xlsx",
+}
 
 
-def source_name(source: Source) -> str:
-    return str(source) if isinstance(source, Path) else "data frame"
+@dataclass(frozen=True)
+class Piped:
+    """A copy of what came through a pipe, so that it can be read twice."""
+
+    name: str
+    copy: Path
 
 
-def read_chunks(source: Source, fields: Fields, encoding: str) -> Chunks:
-    """Read a source by the ending of its name. `encoding` is for CSV: the others are UTF-8."""
+def source_name(source: Source | Piped) -> str:
+    if isinstance(source, pl.DataFrame):
+        return "data frame"
+    return source.name if isinstance(source, Piped) else str(source)
+
+
+def files_in(source: Source, leave: Collection[Path] = ()) -> list[Source]:
+    """List the data files under a folder, except those to `leave`. Any other source is itself."""
+    if isinstance(source, pl.DataFrame) or not source.is_dir():
+        return [source]
+    left = {path.resolve() for path in leave}
+    found = [
+        path
+        for path in sorted(source.rglob("*"))
+        if not any(part.startswith((".", "~$", "_")) for part in path.relative_to(source).parts)
+        and path.is_file()
+        and path.resolve() not in left
+    ]
+    if others := [path.name for path in found if _ending(path.name) not in (*_FORMATS, ".toml")]:
+        log.warning(
+            "%s: left out %d files of other kinds, such as %r", source, len(others), others[0]
+        )
+    if not (files := [path for path in found if _ending(path.name) in _FORMATS]):
+        raise InputError(f"{source} holds no file whose name ends in {', '.join(_FORMATS)}")
+    return [*files]
+
+
+@contextmanager
+def rereadable(source: Source) -> Iterator[Source | Piped]:
+    """Copy standard input or a named pipe to a temporary file."""
+    if isinstance(source, pl.DataFrame) or not (str(source) == "-" or source.is_fifo()):
+        yield source
+        return
+    with ExitStack() as stack:
+        copy = stack.enter_context(tempfile.NamedTemporaryFile())
+        is_stdin = str(source) == "-"
+        pipe = sys.stdin.buffer if is_stdin else stack.enter_context(source.open("rb"))
+        shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        yield Piped("standard input" if is_stdin else str(source), Path(copy.name))
+
+
+def read_chunks(source: Source | Piped, fields: Fields, spelling: Spelling) -> Chunks:
+    """Read a source in the format that `spelling`, or else the ending of its name, says."""
     name = source_name(source)
     try:
         if isinstance(source, pl.DataFrame):
             yield from _table(source.lazy(), name, fields)
-        elif source.is_dir():
-            raise InputError(f"{name} is a folder; name the files in it")
-        elif reader := _READERS.get(source.suffix.lower()):
-            yield from reader(source, fields, encoding)
-        else:
-            raise InputError(f"cannot read {name}: expected a name ending in {', '.join(_READERS)}")
+            return
+        with (source.copy if isinstance(source, Piped) else source).open("rb") as stored:
+            size = max(os.fstat(stored.fileno()).st_size, 1)
+            file: Any = gzip.open(stored) if name.lower().endswith(".gz") else stored  # noqa: SIM115
+            format = spelling.format or _FORMATS.get(_ending(name))
+            format = format or ("json" if _first_line(file).startswith((b"{", b"[")) else "csv")
+            if format == "parquet":
+                yield from _table(
+                    pl.scan_parquet(stored if file is stored else file.read()), name, fields
+                )
+                return
+            for parsed in _READERS[format](file, name, fields, spelling):
+                yield parsed, stored.tell() / size
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror or error}") from error
-    except (pl.exceptions.PolarsError, UnicodeError) as error:
+    except (
+        pl.exceptions.PolarsError,
+        ijson.JSONError,
+        UnicodeError,
+        EOFError,
+        zlib.error,
+    ) as error:
         raise InputError(f"cannot read {name}: {str(error).splitlines()[0]}") from error
 
 
-def _json_lines(path: Path, fields: Fields, encoding: str) -> Chunks:
+def _ending(name: str) -> str:
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def _first_line(file: IO[bytes]) -> bytes:
+    """Return the first line that is not blank, or its start, and go back to the beginning."""
+    start = file.read(1 << 20).removeprefix(codecs.BOM_UTF8).lstrip()
+    file.seek(0)
+    return start.partition(b"\n")[0].strip()
+
+
+def _csv(file: IO[bytes], name: str, fields: Fields, spelling: Spelling) -> Iterator[Parsed]:
+    with io.TextIOWrapper(file, spelling.encoding, "surrogateescape", newline="") as text:
+        yield from parse_csv(text, name, fields, spelling)
+
+
+def _json_lines(file: IO[bytes], name: str, fields: Fields, spelling: Spelling) -> Iterator[Parsed]:
+    if _first_line(file) == b"[":
+        yield from _json_documents(file, name, fields, "item")
+        return
     parser, first_line = JsonParser(fields), 1
-    with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        while lines := file.readlines(_CHUNK_BYTES):
-            lines[0] = lines[0].removeprefix(codecs.BOM_UTF8) or b"\n"
-            yield parser.lines(lines, f"{path} line", first_line), file.tell() / size
-            first_line += len(lines)
+    while lines := file.readlines(_CHUNK_BYTES):
+        lines[0] = lines[0].removeprefix(codecs.BOM_UTF8) or b"\n"
+        yield parser.lines(lines, f"{name} line", first_line)
+        first_line += len(lines)
 
 
-def _csv(path: Path, fields: Fields, encoding: str) -> Chunks:
-    with path.open(encoding=encoding, errors="surrogateescape", newline="") as file:
-        size = os.fstat(file.fileno()).st_size
-        for parsed in parse_csv(file, str(path), fields):
-            yield parsed, os.lseek(file.fileno(), 0, os.SEEK_CUR) / size
+def _json(file: IO[bytes], name: str, fields: Fields, spelling: Spelling) -> Iterator[Parsed]:
+    """Files with this ending hold a list, or indented documents, or just as often lines."""
+    first = _first_line(file)
+    if not first or (first.endswith(b"}") and not first.startswith(b"[")):
+        return _json_lines(file, name, fields, spelling)
+    return _json_documents(file, name, fields, "item" if first.startswith(b"[") else "")
 
 
-def _parquet(path: Path, fields: Fields, encoding: str) -> Chunks:
-    path.stat()  # For the same message as the other formats give when the file is not there.
-    return _table(pl.scan_parquet(path.resolve(), glob=False), str(path), fields)
+def _json_documents(file: IO[bytes], name: str, fields: Fields, prefix: str) -> Iterator[Parsed]:
+    if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
+        file.seek(0)
+    parser, first = JsonParser(fields), 1
+    encode = msgspec.json.Encoder(decimal_format="number").encode
+    documents = map(encode, ijson.items(file, prefix, multiple_values=True))
+    while chunk := list(islice(documents, _CHUNK_DOCUMENTS)):
+        yield parser.lines(chunk, f"{name} item", first)
+        first += len(chunk)
 
 
 def _table(table: pl.LazyFrame, name: str, fields: Fields) -> Chunks:
+    while any(dtype == pl.Struct for dtype in table.collect_schema().dtypes()):
+        table = table.unnest(pl.selectors.struct(), separator=".")
     schema = table.collect_schema()
     located = fields.locate(schema.names(), name)
-    for index in located.values():
-        if (dtype := schema.dtypes()[index]).is_nested() or dtype.is_object():
+    for index in (*located.fields.values(), *located.free.values()):
+        if (dtype := schema.dtypes()[index]).is_nested() or dtype in (pl.Object, pl.Duration):
             raise InputError(f"{name}: column {schema.names()[index]!r} holds {dtype}")
     total, done = table.select(pl.len()).collect().item(), 0
     for rows in table.collect_batches(chunk_size=_CHUNK_ROWS):
-        columns = {field: rows.to_series(index) for field, index in located.items()}
-        if fields.attributes:
-            free = {k: rows.to_series(i) for k, i in fields.others(rows.columns, located).items()}
-            columns["attributes"] = of_columns(free, len(rows))
         where = places(f"{name} row", np.arange(done, done + len(rows)) + 1)
         done += len(rows)
-        yield Parsed(columns, where, _as_json(rows)), done / max(total, 1)
+        yield located.parsed(rows.to_series, where, partial(_as_json, rows)), done / max(total, 1)
 
 
-def _as_json(rows: pl.DataFrame) -> Callable[[list[int]], list[str]]:
-    def raw(indices: list[int]) -> list[str]:
-        writable = rows[indices].select(pl.exclude(pl.Binary, pl.Object))
-        return writable.write_ndjson().split("\n")[:-1]
-
-    return raw
+def _as_json(rows: pl.DataFrame, indices: list[int]) -> list[str]:
+    writable = rows[indices].select(pl.exclude(pl.Binary, pl.Object))
+    return writable.write_ndjson().split("\n")[:-1]
 
 
-_READERS: dict[str, Callable[[Path, Fields, str], Chunks]] = {
-    ".jsonl": _json_lines,
-    ".ndjson": _json_lines,
-    ".json": _json_lines,
-    ".csv": _csv,
-    ".tsv": _csv,
-    ".parquet": _parquet,
+_READERS: dict[Format, Callable[[IO[bytes], str, Fields, Spelling], Iterator[Parsed]]] = {
+    "csv": _csv,
+    "jsonl": _json_lines,
+    "json": _json,
+    "xlsx": parse_workbook,
 }

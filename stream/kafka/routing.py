@@ -1,6 +1,6 @@
 """Turning fetched messages into journal records."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,9 +8,10 @@ import polars as pl
 
 from stream import journal
 from stream.config import Config
-from stream.decode.decoder import Decoder, events_decoder, side_decoders, with_keys
+from stream.decode.decoder import events_decoder, side_decoders, with_keys
 from stream.decode.json import JsonParser
 from stream.decode.parsed import places
+from stream.decode.presets import Headers, structured_cloudevent
 from stream.journal import Record, Span, Topic
 from stream.kafka.cluster import LARGEST_MESSAGE_BYTES
 from stream.rejections import RAW_CHARACTERS, rejections
@@ -30,6 +31,8 @@ class Fetched:
     offsets: list[int] = field(default_factory=list)
     values: list[bytes] = field(default_factory=list)
     at_end_us: int | None = None
+    headers: list[Headers] = field(default_factory=list)
+    """Each message's, if the routing `wants_headers`."""
 
     @property
     def origin(self) -> str:
@@ -41,11 +44,17 @@ class Fetched:
 
     def halves(self) -> list["Fetched"]:
         half = len(self.offsets) // 2
-        where, middle = (self.topic, self.partition), self.offsets[half]
+        middle = self.offsets[half]
         return [
-            Fetched(*where, self.start, middle, self.offsets[:half], self.values[:half]),
-            Fetched(*where, middle, self.end, self.offsets[half:], self.values[half:]),
+            self._part(self.start, middle, slice(half)),
+            self._part(middle, self.end, slice(half, None)),
         ]
+
+    def _part(self, start: int, end: int, messages: slice) -> "Fetched":
+        offsets, values = self.offsets[messages], self.values[messages]
+        return Fetched(
+            self.topic, self.partition, start, end, offsets, values, headers=self.headers[messages]
+        )
 
 
 class Routing:
@@ -53,12 +62,18 @@ class Routing:
 
     def __init__(self, config: Config, topics: Sequence[Topic]) -> None:
         self._topics = tuple(topics)
-        events, side = events_decoder(config), side_decoders(config)
-        self._decoders: Mapping[str, Decoder] = {
-            topic.name: side[topic.name.rpartition(".")[2]] if topic.side else events
-            for topic in topics
+        side = side_decoders(config)
+        self._decoders = {
+            t.name: side[t.name.rpartition(".")[2]] if t.side else events_decoder(config, t.name)
+            for t in topics
         }
-        self._parsers = {d.name: JsonParser(d.fields) for d in self._decoders.values()}
+        self._parsers = {name: JsonParser(d.fields) for name, d in self._decoders.items()}
+        self._cloudevents = {
+            t.name
+            for t in topics
+            if not t.side and config.engine.input.layout(t.name).preset == "cloudevents"
+        }
+        self.wants_headers = bool(self._cloudevents)
 
     def encoded_records(self, fetched: Sequence[Fetched], arrival_us: int) -> Iterator[bytes]:
         """Yield records that cover what was fetched, each small enough for the journal."""
@@ -87,21 +102,26 @@ class Routing:
 
     def _frames(self, fetched: Sequence[Fetched], arrival_us: int) -> dict[str, pl.DataFrame]:
         frames: dict[str, pl.DataFrame] = {}
-        for kind, parser in self._parsers.items():
-            parts = [p for p in fetched if p.values and self._decoders[p.topic.name].name == kind]
+        for topic, parser in self._parsers.items():
+            parts = [p for p in fetched if p.values and p.topic.name == topic]
             if not parts:
                 continue
             part_of = np.repeat(np.arange(len(parts)), [len(part.values) for part in parts])
             parsed = parser.messages(
-                [value for part in parts for value in part.values],
+                [value for part in parts for value in self._documents(part)],
                 pl.Series([part.origin for part in parts]).gather(part_of),
                 np.concatenate([part.offsets for part in parts]),
             )
-            for name, rows in self._decoders[parts[0].topic.name].check(parsed, arrival_us).items():
+            for name, rows in self._decoders[topic].check(parsed, arrival_us).items():
                 frames[name] = pl.concat([frames[name], rows]) if name in frames else rows
         if "events" in frames:
             frames["events"] = with_keys(frames["events"], "id", "object", "session")
         return frames
+
+    def _documents(self, part: Fetched) -> list[bytes]:
+        if part.headers and part.topic.name in self._cloudevents:
+            return list(map(structured_cloudevent, part.values, part.headers))
+        return part.values
 
 
 def _too_large(fetched: Fetched) -> pl.DataFrame:

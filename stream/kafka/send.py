@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -12,15 +12,17 @@ import polars as pl
 from operators.days import ts_text
 from state.errors import HabitusError
 from stream.config import Config
-from stream.decode.decoder import EVENT_FIELDS
+from stream.decode.attributes import as_columns
+from stream.decode.decoder import EVENT_FIELDS, SIDE_USERS
+from stream.decode.parsed import MARK
 from stream.files.intake import Intake, Progress
 from stream.files.sources import Source
 from stream.journal import PLACE, Record, encode
-from stream.kafka.cluster import Cluster
+from stream.kafka.cluster import LARGEST_MESSAGE_BYTES, Cluster
 from stream.kafka.publisher import Publisher
 from stream.rejections import count_reasons
 
-_REJECTIONS_PER_RECORD = 50  # At their largest, this many still fit in one journal message.
+_MARKED = pl.lit(1, pl.Int8).alias(MARK)
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,10 @@ def send(
     final: bool,
     progress: Progress,
 ) -> Sent:
-    """Send each good row as one message, keyed by user. Bad rows go to the journal, as rejections.
+    """Send each good row as one message, keyed by user.
 
+    Messages are marked as native, so that a worker reads them the same whatever its `[input]`.
+    Rejections and identity links have no topic, and go straight to the journal.
     With `final`, workers close the last day once they have read all that was sent.
     """
     now_us = time.time_ns() // 1000
@@ -54,14 +58,15 @@ def send(
         for name, rows in (frame for frames in intake.others for frame in frames.items()):
             if name == "rejected":
                 rejected += count_reasons(rows)
-                for part in rows.iter_slices(_REJECTIONS_PER_RECORD):
-                    publisher.journal(encode(Record(arrival_us=now_us, frames={name: part})))
-            else:
+            if name in SIDE_USERS:
                 keys = rows.get_column("user", default=None)
                 publisher.publish(cluster.name(name), _side_messages(rows), keys)
+            else:
+                for record in _records(name, rows, now_us):
+                    publisher.journal(record)
         publisher.flush()  # Side records are in before any event can close a day.
         for rows in intake.events("Sending"):
-            publisher.publish(topics[0].name, _event_messages(rows, config), rows["user"])
+            publisher.publish(topics[0].name, _event_messages(rows), rows["user"])
         publisher.flush()
         if publisher.oversized:
             raise HabitusError(f"{publisher.oversized:,} rows were too large for their topic")
@@ -73,18 +78,22 @@ def send(
     return Sent(intake.rows_read, intake.rows_read - rejected.total(), dict(rejected.most_common()))
 
 
-def _event_messages(rows: pl.DataFrame, config: Config) -> pl.DataFrame:
-    """Give each field its own name and its name under `[input]`, as workers may expect either."""
-    names = {field: field for field in EVENT_FIELDS}
-    names |= {getattr(config.engine.input, field): field for field in EVENT_FIELDS}
-    return rows.with_columns(ts=ts_text(rows["ts_us"])).select(
-        pl.col(field).alias(name) for name, field in names.items()
-    )
+def _records(name: str, rows: pl.DataFrame, now_us: int) -> Iterator[bytes]:
+    """Encode rows as records that each fit in a message."""
+    record = encode(Record(arrival_us=now_us, frames={name: rows}))
+    if len(record) < LARGEST_MESSAGE_BYTES // 2 or len(rows) == 1:
+        yield record
+        return
+    for half in rows.iter_slices((len(rows) + 1) // 2):
+        yield from _records(name, half, now_us)
+
+
+def _event_messages(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(ts=ts_text(rows["ts_us"])).select(_MARKED, *EVENT_FIELDS)
 
 
 def _side_messages(rows: pl.DataFrame) -> pl.DataFrame:
-    rows = rows.drop(*PLACE).with_columns(pl.col(pl.Int32).cast(pl.Date))
+    rows = rows.drop(*PLACE).select(_MARKED, pl.all()).with_columns(pl.col(pl.Int32).cast(pl.Date))
     if "attributes" not in rows.columns:
         return rows
-    free = pl.from_dicts(rows["attributes"].to_list(), infer_schema_length=None)
-    return rows.drop("attributes").hstack(free.get_columns())
+    return rows.drop("attributes").hstack(as_columns(rows["attributes"]))
