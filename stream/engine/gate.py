@@ -13,6 +13,7 @@ from state.tables import Document
 from stream.decode.decoder import SIDE_USERS
 from stream.decode.texts import text_keys
 from stream.engine.duplicates import SeenEvents
+from stream.engine.identities import USER_FIELDS, Identities
 from stream.engine.ledger import Ledger
 from stream.engine.offsets import Offsets
 from stream.engine.tombstones import REASON as ERASED
@@ -23,6 +24,7 @@ from stream.journal import Record
 from stream.rejections import rejections
 
 MOST_TYPES = 2000
+_USER_FIELDS = SIDE_USERS | {"identities": USER_FIELDS}
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Gate:
         self._cut_before = cuts[np.searchsorted(cuts, np.arange(24), "right") - 1]
         self._ledger = world.scope.add(Document("gate.ledger", Ledger()))
         self.tombstones = Tombstones(world.scope)
+        self.identities = Identities(world)
         self._offsets = Offsets(world.scope)
         self._watermark = Watermark(world.scope, idle_after_us)
         self._seen = SeenEvents(world.scope, world.settings.late_horizon.days)
@@ -82,7 +85,7 @@ class Gate:
         end = 0
         for record in records:
             start, end = end, end + len(record.frames.get("events", ()))
-            if record.frames.keys() & SIDE_USERS:  # They take effect after the events before them.
+            if record.frames.keys() & _USER_FIELDS:  # They take effect after earlier events.
                 yield from self._accept(waiting, start)
             yield from self._other_rows(record)
             marks_us, waiting.leapt[start:end] = self._watermark.pass_events(
@@ -98,7 +101,7 @@ class Gate:
                 yield from self._open(self.ledger.last_day and (self.ledger.last_day + 1) * 24)
             if record.erase:
                 yield from self._accept(waiting, end)
-                yield Erase(record.erase, record.arrival_us)
+                yield Erase(self.identities.with_previous(record.erase), record.arrival_us)
         yield from self._accept(waiting, end)
         self._trust_lead()
 
@@ -107,12 +110,12 @@ class Gate:
             self.ledger.read += len(rows)
             if name == "rejected":
                 yield from self._reject(rows)
-            elif name in SIDE_USERS:
+            elif name in _USER_FIELDS:
                 yield from self._accept_side(name, rows)
 
     def _accept_side(self, name: str, rows: pl.DataFrame) -> Iterator[Step]:
         """Side records bear no time, so an erased user's are refused until a new event comes."""
-        for column in SIDE_USERS[name] if self.tombstones else ():
+        for column in _USER_FIELDS[name] if self.tombstones else ():
             erased = self.tombstones.erased_at_us(text_keys(rows[column])) > 0
             erased &= self._world.users.find(rows[column].to_list()) < 0
             refused = rows.filter(erased)
@@ -120,6 +123,9 @@ class Gate:
             rows = rows.filter(~erased)
         if len(rows):
             self.ledger.accepted += len(rows)
+            if name == "identities":
+                name, rows = "profiles", self.identities.link(rows)
+        if len(rows):
             yield Side(name, rows)
 
     def _openings(self, marks_us: Array) -> list[tuple[int, int]]:
@@ -170,6 +176,7 @@ class Gate:
         users = world.users.intern(waiting.texts("user", rows).to_list())
         id_keys = waiting.column("id_key")[rows]
         keys = mix(world.users.keys[users], id_keys) * (id_keys != 0)
+        users = self.identities.resolve(users, waiting.ts_us[rows])
         is_new = self._seen.admit(keys, waiting.day[rows], oldest_day)
         ledger.duplicates += int((~is_new).sum())
         if is_new.any():

@@ -69,6 +69,11 @@ class Population:
         last_day = self._rows["last_day"]
         self._retire(np.flatnonzero((last_day > 0) & (last_day <= day - self._retention_days)))
 
+    def retire_given_up(self, users: Array, day: int) -> None:
+        """Retire ids that were given up for others on their first silent day: that is no churn."""
+        last_day = self._rows["last_day"][users]
+        self._retire(np.unique(users[(last_day > 0) & (last_day < day)]))
+
     def forget_departed(self, first_day: int, open_day: int) -> bool:
         """Do what falls due as time moves between two days. Tell whether anyone was forgotten."""
         if first_day // _FORGET_EVERY_DAYS == open_day // _FORGET_EVERY_DAYS:
