@@ -75,6 +75,8 @@ class Config:
         sections = {key: value for key, value in table.items() if key in MODELS}
         rest = {key: value for key, value in table.items() if key not in shared | sections}
         self.engine = parse(rest, Engine)
+        if self.engine.input.from_apps:  # Two people who open one page have not met.
+            sections.setdefault("friendship", {"types": []})
         self.settings = msgspec.structs.replace(
             parse(shared | {"behaviors": {}, "tasks": {}}, Settings),
             behaviors=parse_each(table.get("behaviors", {}), Behavior, "behaviors"),
