@@ -8,6 +8,7 @@ from operators.features import Features
 from operators.friendship import Friendship
 from operators.rate import Rate
 from operators.sequence import NextAction, Transitions
+from operators.volume import Volume
 
 # They run in this order, so each comes after those that it reads.
 MODELS: dict[str, tuple[type[Operator], ...]] = {
@@ -17,4 +18,4 @@ MODELS: dict[str, tuple[type[Operator], ...]] = {
     "activity": (Activity,),
     "rate": (Rate,),
 }
-ALWAYS: tuple[type[Operator], ...] = (Declared, Attributes)
+ALWAYS: tuple[type[Operator], ...] = (Declared, Attributes, Volume)
