@@ -25,6 +25,7 @@ _PACKAGES = {
     "mvn": "Maven (Debian: maven)",
     "redis-server": "Redis 7 or later (Debian: redis-server)",
     "kcat": "kcat (Debian: kcat)",
+    "chromium": "Chromium (Debian: chromium)",
 }
 
 
