@@ -64,6 +64,8 @@ class Scope:
                 break
         for table, outline in stored:
             table.load(outline, found)
+            if not reach.whole:
+                table.attach(lambda wanted: store.read(self.name, wanted)[1])
         self.commit_id = commit_id
         self.settings = manifest.settings | self.settings
 

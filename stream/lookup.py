@@ -1,12 +1,13 @@
-"""Reading one user from a store, with no worker running."""
+"""Reading one user from a store, with no worker running, at a cost that others do not raise."""
 
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from state.scope import Scope
 from state.store import Store
 from state.tables import Names, Reach
+from stream.config import Config
 from stream.engine.reader import Reader
 from stream.engine.stored import stored_config
 
@@ -16,9 +17,14 @@ def describe_user(user: str, store: Store) -> dict[str, Any] | None:
     config = stored_config(store)
     described: dict[str, Any] = {}
     for name in config.readers:
-        scope = Scope(name)
-        users = scope.add(Names("users"))
-        scope.load(store)
-        if (code := int(users.find([user])[0])) >= 0:
-            described |= Reader(name, config, store, Reach(user=code)).describe(code)
+        described |= _described_by(name, user, config, store)
     return msgspec.to_builtins({"user": user, **described}) if described else None
+
+
+def _described_by(name: str, user: str, config: Config, store: Store) -> dict[str, Any]:
+    code = Names("users").stored_code(lambda wanted: store.read(name, wanted)[1], user)
+    if code is None:
+        return {}
+    reader = Reader(name, config, store, Reach(user=code))
+    # Between the two reads, an erasure may have passed the code on to someone else.
+    return reader.describe(code) if reader.world.users.texts(np.array([code]))[0] == user else {}

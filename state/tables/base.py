@@ -8,6 +8,8 @@ from typing import Any
 from state.arrays import Array
 from state.store import Changes, Entries, Wanted
 
+Read = Callable[[Wanted], Mapping[str, Entries]]
+
 
 @dataclass(frozen=True)
 class Reach:
@@ -46,7 +48,10 @@ class Table(ABC):
     def save(self, changes: Changes) -> Any:
         """Add what has changed since the last save or load, and return the outline."""
 
-    def recall(self, read: Callable[[Wanted], Mapping[str, Entries]]) -> None:  # noqa: B027
+    def attach(self, read: Read) -> None:  # noqa: B027
+        """Take a way to read the store later, when only a part of the state has been loaded."""
+
+    def recall(self, read: Read) -> None:  # noqa: B027
         """Bring into memory, until the next save, what is held in the store alone."""
 
     def fit_users(self, count: int) -> None:  # noqa: B027

@@ -1,14 +1,14 @@
 """Rows filed by day, and bounded by age."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from state.arrays import Array
 from state.store import Changes, Entries, Wanted
-from state.tables.base import Reach, Table
-from state.tables.rows import Columns, Rows
+from state.tables.base import Reach, Read, Table
+from state.tables.rows import Columns, Rows, by_user
 
 
 class DayLog(Table):
@@ -75,12 +75,11 @@ class DayLog(Table):
             self[day].forget(users)
 
     def wanted(self, outline: Any, reach: Reach) -> Wanted:
-        if reach.user is not None and not self._lookup:
-            return {}
         return {
-            self._bucket(day): None
-            for day, _ in outline["days"]
+            bucket: keys
+            for day, length in outline["days"]
             if reach.history or day >= outline["first_hot_day"]
+            for bucket, keys in self._new_rows(day).wanted(length, reach).items()
         }
 
     def load(self, outline: Any, found: Mapping[str, Entries]) -> None:
@@ -88,24 +87,31 @@ class DayLog(Table):
         self._stored = dict(outline["days"])
         self._load_days(found)
 
-    def recall(self, read: Callable[[Wanted], Mapping[str, Entries]]) -> None:
+    def recall(self, read: Read) -> None:
         self._load_days(read({self._bucket(day): None for day in self._stored.keys() - self._rows}))
 
     def save(self, changes: Changes) -> Any:
+        cooled = {day for day in self._rows if day < self._first_hot_day}
+        for day in cooled:
+            self._rows[day].lookup = False
         changes.drops += [self._bucket(day) for day in self._dropped]
+        if self._lookup:
+            changes.drops += [by_user(self._bucket(day)) for day in self._dropped | cooled]
         self._stored |= {day: self._rows[day].save(changes) for day in self._touched}
         self._dropped, self._touched = set(), set()
-        self._rows = {day: rows for day, rows in self._rows.items() if day >= self._first_hot_day}
+        self._rows = {day: rows for day, rows in self._rows.items() if day not in cooled}
         return {"first_hot_day": self._first_hot_day, "days": sorted(self._stored.items())}
 
     def _load_days(self, found: Mapping[str, Entries]) -> None:
         for day, length in self._stored.items():
-            if self._bucket(day) in found:
+            if self._bucket(day) in found or by_user(self._bucket(day)) in found:
                 self._rows[day] = self._new_rows(day)
                 self._rows[day].load(length, found)
 
     def _new_rows(self, day: int) -> Rows:
-        return Rows(self._bucket(day), self._columns, user_columns=self._user_columns)
+        return Rows(
+            self._bucket(day), self._columns, user_columns=self._user_columns, lookup=self._lookup
+        )
 
     def _bucket(self, day: int) -> str:
         return f"{self.name}:{day}"

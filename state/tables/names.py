@@ -8,18 +8,24 @@ import polars as pl
 
 from state.arrays import Array, digests, grown
 from state.store import Changes, Entries, Wanted
-from state.tables.base import Reach, Table
+from state.tables.base import Reach, Read, Table
+
+_SMALL = 2048
 
 
 class Names(Table):
     """Gives each text the least free code.
 
     Codes follow the order of arrival, so no day-level result may depend on their order. For an
-    order that the texts alone decide, use `keys`.
+    order that the texts alone decide, use `keys`. With `indexed`, the store also holds each text's
+    code, for `stored_code`. In a lookup, a large table reads only the texts that are asked for.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, indexed: bool = False) -> None:
         super().__init__(name)
+        self._indexed, self._index = indexed, f"{name}:codes"
+        self._read: Read | None = None
+        self._released: list[str] = []
         self._codes: dict[str, int] = {}
         self._texts: list[str | None] = []
         self._keys: Array = np.zeros(0, np.uint64)
@@ -53,6 +59,10 @@ class Names(Table):
         return codes
 
     def texts(self, codes: Array) -> pl.Series:
+        if self._read is not None:
+            keys = [b"%d" % code for code in np.asarray(codes).tolist()]
+            found = self._read({self.name: keys})[self.name]
+            return pl.Series([found.get(key) for key in keys], dtype=pl.Binary).cast(pl.String)
         if len(self._series) < len(self):
             self._series = self._series.extend(
                 pl.Series(self._texts[len(self._series) :], dtype=pl.String)
@@ -62,7 +72,9 @@ class Names(Table):
     def release(self, codes: Array) -> None:
         """Forget these texts, and free their codes."""
         for code in codes.tolist():
-            del self._codes[self._texts[code]]
+            text = self._texts[code]
+            del self._codes[text]
+            self._released += [text] if self._indexed else []
             self._texts[code] = None
             self._changed.add(code)
         self._keys[codes] = 0
@@ -70,21 +82,34 @@ class Names(Table):
         self._find_free()
 
     def wanted(self, outline: int, reach: Reach) -> Wanted:
-        return {self.name: None}
+        return {self.name: None} if reach.user is None or outline <= _SMALL else {}
 
     def load(self, outline: int, found: Mapping[str, Entries]) -> None:
-        entries = found[self.name]
         self._texts, self._keys = [None] * outline, np.zeros(outline, np.uint64)
+        if (entries := found.get(self.name)) is None:
+            return
         self._assign([text.decode() for text in entries.values()], list(map(int, entries)))
         self._changed.clear()
         self._find_free()
 
+    def attach(self, read: Read) -> None:
+        self._read = read if len(self) > _SMALL else None
+
+    def stored_code(self, read: Read, text: str) -> int | None:
+        """Look a text up in the store, without loading this table."""
+        codes = read({self._index: [text.encode(errors="backslashreplace")]})[self._index]
+        return next(map(int, codes.values()), None)
+
     def save(self, changes: Changes) -> int:
+        while self._released:
+            changes.delete(self._index, self._released.pop().encode())
         for code in self._changed:
             if (text := self._texts[code]) is None:
                 changes.delete(self.name, b"%d" % code)
             else:
                 changes.put(self.name, b"%d" % code, text.encode())
+                if self._indexed:
+                    changes.put(self._index, text.encode(), b"%d" % code)
         self._changed.clear()
         return len(self)
 

@@ -14,6 +14,7 @@ Columns = Mapping[str, DTypeLike]
 """Each column's type. `(np.float32, 28)` gives every row 28 numbers."""
 
 PAGE_BYTES = 8160  # With its header, a page fills one 8 KiB allocation in Redis.
+_USERS_PER_BLOCK = 64
 
 
 class Rows(Table):
@@ -21,7 +22,8 @@ class Rows(Table):
 
     Nothing needs marking as changed: `save` finds the changed pages by their hashes. A column
     taken earlier is stale once the table has been resized. `user_columns` name the columns that
-    hold user codes; `lookup` says that describing a user needs this table.
+    hold user codes; `lookup` says that describing a user needs this table. A table with both is
+    also stored by user, and a lookup loads only the rows of the users next to its own.
     """
 
     def __init__(
@@ -29,7 +31,7 @@ class Rows(Table):
     ) -> None:
         super().__init__(name)
         self._user_columns = user_columns
-        self._lookup = lookup
+        self.lookup = lookup
         self._length = 0
         self._arrays: dict[str, Array] = {
             column: np.zeros(0, dtype) for column, dtype in columns.items()
@@ -74,9 +76,14 @@ class Rows(Table):
             self.keep(~np.isin(self[column], users))
 
     def wanted(self, outline: int, reach: Reach) -> Wanted:
-        return {self.name: None} if reach.user is None or self._lookup else {}
+        if reach.user is not None and self.lookup and self._user_columns:
+            return {by_user(self.name): [b"%d" % (reach.user // _USERS_PER_BLOCK)]}
+        return {self.name: None} if reach.user is None or self.lookup else {}
 
     def load(self, outline: int, found: Mapping[str, Entries]) -> None:
+        for block in found.get(by_user(self.name), {}).values():
+            rows = np.frombuffer(block, self._row_type())
+            self.append(**{column: rows[column] for column in self._arrays})
         if self.name not in found:
             return
         self.resize(outline)
@@ -98,7 +105,27 @@ class Rows(Table):
                 changes.put(self.name, _page_key(column, number), bytes(pages[number]))
             for gone in range(len(now), len(saved)):
                 changes.delete(self.name, _page_key(column, gone))
+        changed = self.name in changes.puts or self.name in changes.deletes
+        if changed and self.lookup and self._user_columns:
+            self._save_by_user(changes)
         return self._length
+
+    def _save_by_user(self, changes: Changes) -> None:
+        rows = np.empty(len(self), self._row_type())
+        for column, values in self.columns().items():
+            rows[column] = values
+        named = [self[column].astype(np.int64) // _USERS_PER_BLOCK for column in self._user_columns]
+        # The block is in the high bits and the row in the low ones. A row is in a block only once.
+        places = np.sort(np.concatenate([block << 32 | np.arange(len(self)) for block in named]))
+        places = places[np.diff(places, prepend=places[:1] - 1) != 0]
+        starts = np.flatnonzero(np.diff(places >> 32, prepend=(places[:1] >> 32) - 1))
+        blocks = np.split(rows.view(f"V{rows.itemsize}")[places & 0xFFFFFFFF], starts)[1:]
+        changes.drops.append(by_user(self.name))
+        for number, block in zip((places[starts] >> 32).tolist(), blocks, strict=True):
+            changes.put(by_user(self.name), b"%d" % number, block.tobytes())
+
+    def _row_type(self) -> np.dtype[Any]:
+        return np.dtype([(name, a.dtype, a.shape[1:]) for name, a in self._arrays.items()])
 
     def _bytes(self, column: str) -> memoryview:
         return self[column].reshape(-1).view(np.uint8).data
@@ -133,6 +160,11 @@ class UserRows(Rows):
                 for number in range(first // PAGE_BYTES, last // PAGE_BYTES + 1)
             ]
         return {self.name: keys}
+
+
+def by_user(name: str) -> str:
+    """Name the bucket that holds a table's rows again, in blocks of users."""
+    return f"{name}:by-user"
 
 
 def _page_key(column: str, number: int) -> bytes:

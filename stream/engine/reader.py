@@ -50,7 +50,11 @@ class Reader:
         daily = name == "daily"
         shard = (0, 1) if daily else (config.readers.index(name), config.engine.live_readers)
         self.world = World(
-            settings, scope, scope.add(Names("users")), scope.add(Names("types")), shard
+            settings,
+            scope,
+            scope.add(Names("users", indexed=True)),
+            scope.add(Names("types")),
+            shard,
         )
         self._position = scope.add(Document("position", Position()))
         self._population = Population(self.world)
@@ -193,6 +197,7 @@ class Reader:
         self._population.enliven(late)
         self._population.enliven(events)
         self._population.retire_silent(number)
+        self._population.retire_given_up(self._gate.identities.given_up(number), number)
         day = Day(number, events, late, self._population.live())
         for operator in self.operators.values():
             yield operator.on_day(day, self._upstream(operator))
