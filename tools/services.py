@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -25,6 +26,9 @@ _PACKAGES = {
     "mvn": "Maven (Debian: maven)",
     "redis-server": "Redis 7 or later (Debian: redis-server)",
     "kcat": "kcat (Debian: kcat)",
+    "promtool": "Prometheus (Debian: prometheus)",
+    "docker-compose": "Compose (Debian: docker-compose; no engine is needed)",
+    "openssl": "OpenSSL (Debian: openssl)",
     "chromium": "Chromium (Debian: chromium)",
 }
 
@@ -55,10 +59,13 @@ def _listening(port: int) -> bool:
 
 
 class Server(ABC):
-    """A server process whose data, log and process id are in `folder`. It can start again."""
+    """A server process whose data, log and process id are in `folder`. It can start again.
 
-    def __init__(self, folder: Path, port: int | None = None) -> None:
-        self.folder, self.port = folder, port or free_port()
+    `settings` are lines for the end of its configuration file.
+    """
+
+    def __init__(self, folder: Path, port: int | None = None, settings: Sequence[str] = ()) -> None:
+        self.folder, self.port, self.settings = folder, port or free_port(), settings
         self._pid_file = folder / "pid"
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -92,9 +99,12 @@ class Server(ABC):
                 raise ServiceError(f"{type(self).__name__} did not start; see {log}")
             time.sleep(0.05)
 
-    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
+    def send(self, how: signal.Signals) -> None:
         if pid := self._pid():
             os.kill(pid, how)
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
+        self.send(how)
         while self._pid():
             time.sleep(0.05)
         if self._process:
@@ -117,15 +127,19 @@ class Redis(Server):
 
     def command(self) -> list[str]:
         config = self.folder / "redis.conf"
-        config.write_text(
-            f'bind 127.0.0.1\nport {self.port}\ndir "{self.folder}"\n'
-            'appendonly yes\nsave ""\nset-proc-title no\n'
-        )
+        where = ["bind 127.0.0.1", f"port {self.port}", f'dir "{self.folder}"']
+        how = ["appendonly yes", 'save ""', "set-proc-title no"]
+        config.write_text("\n".join([*where, *how, *self.settings]))
         return [require("redis-server"), str(config)]
 
 
+class Sentinel(Redis):
+    def command(self) -> list[str]:
+        return [*super().command(), "--sentinel"]
+
+
 class Kafka(Server):
-    """One KRaft node, as both broker and controller."""
+    """One KRaft node, as both broker and controller. `settings` may name its `{controller}`."""
 
     @property
     def address(self) -> str:
@@ -155,8 +169,10 @@ class Kafka(Server):
             "transaction.state.log.min.isr": 1,
             "transaction.state.log.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
         }
-        return "".join(f"{key}={value}\n" for key, value in properties.items())
+        lines = [*(f"{key}={value}" for key, value in properties.items()), *self.settings]
+        return "\n".join(lines).replace("{controller}", controller)
 
 
 def _kafka_jars() -> Path:
