@@ -57,6 +57,7 @@ class Engine(Section, frozen=True):
     kafka: KafkaSecurity = KafkaSecurity()
     session_timeout: Duration = Duration("10s")
     idle_after: Duration = Duration("10s")
+    on_gap: Literal["continue", "stop"] = "continue"
     input: Input = Input()
 
     def __post_init__(self) -> None:
