@@ -55,9 +55,11 @@ def _members(row: Mapping[str, Any], prefix: str) -> list[tuple[str, str]]:
 
 
 def _text(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return unicodedata.normalize("NFC", (value or "").strip())
-    return msgspec.json.encode(value).decode().removesuffix(".0")
+    if value is None:
+        return ""
+    text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    text = unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
+    return text.removesuffix(".0") if text.removesuffix(".0").lstrip("-").isdigit() else text
 
 
 def _plain(column: pl.Series, decimal: DecimalMark | None) -> pl.Series:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import msgspec
 import polars as pl
 
 Headers = Iterable[tuple[str, bytes | None]] | None
+
+_encode = msgspec.json.Encoder().encode
 
 
 @dataclass(frozen=True)
@@ -121,14 +124,20 @@ def structured_cloudevent(body: bytes, headers: Headers) -> bytes:
     Any other message is returned as it is.
     """
     event: dict[str, object] = {}
-    is_json = True
     for key, value in headers or ():
-        if key.startswith(("ce_", "ce-")) and value is not None:
-            event[key[3:]] = value.decode(errors="backslashreplace")
-        elif key == "content-type":
-            is_json = b"json" in (value or b"json")
+        if value is not None:
+            event[_attribute(key)] = value.decode("utf-8", "backslashreplace")
     if "specversion" not in event:
         return body
-    if body and is_json:
+    if body and "json" in str(event.get("datacontenttype", "json")):
         event["data"] = msgspec.Raw(body)
-    return msgspec.json.encode(event)
+    event.pop("", None)
+    return _encode(event)
+
+
+@lru_cache(1024)
+def _attribute(header: str) -> str:
+    """Name the attribute that a Kafka or HTTP header holds, or give "" if it holds none."""
+    if header.lower() == "content-type":
+        return "datacontenttype"
+    return header[3:].lower() if header.lower().startswith(("ce_", "ce-")) else ""

@@ -24,7 +24,7 @@ def as_text(column: pl.Series) -> pl.Series:
 
 
 def tidied(columns: Mapping[str, pl.Series]) -> tuple[dict[str, pl.Series], int]:
-    """Spell columns as text without outer spaces, with composed accents and null for blanks.
+    """Spell columns as text with composed accents, plain inner spaces only, and null for blanks.
 
     Also returns the size of the longest text, in bytes.
     """
@@ -39,7 +39,7 @@ def tidied(columns: Mapping[str, pl.Series]) -> tuple[dict[str, pl.Series], int]
     joined = joined.str.strip_chars()
     sizes = joined.str.len_bytes()
     if not sizes.equals(joined.str.len_chars()):
-        joined = joined.str.normalize("NFC")
+        joined = joined.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
     if sizes.min() == 0:
         joined = joined.set(sizes == 0, None)
     rows = len(joined) // len(filled)

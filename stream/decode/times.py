@@ -122,7 +122,7 @@ def _time_layout(time: re.Match[str]) -> str:
 
 def _read(text: pl.Series, layout: _Layout, timezone: str) -> Array:
     parsed = text.str.to_datetime(layout.strptime, time_unit="us", strict=False, cache=False)
-    found = _from_datetimes(parsed, "UTC" if layout.in_utc else timezone)
+    found = _from_datetimes(parsed, "UTC" if layout.in_utc or "%s" in layout.strptime else timezone)
     return np.where(found < _YEAR_1000_US, UNREAD, found)  # `%Y` also takes two digits.
 
 

@@ -28,35 +28,42 @@ class Conventions:
 
     def __init__(self, source: Source | Piped, decoder: Decoder, now_us: int) -> None:
         self._source, self._decoder = source, decoder
+        self._tried: set[str] = set()
         self._latest_us = now_us + DAY_US if decoder.name == "events" else LATEST_US
 
     def decoder(self, parsed: Parsed) -> Decoder:
+        """Return the decoder for a chunk. If a few values stay ambiguous, it rejects their rows."""
         spelling = self._decoder.spelling
         if spelling.date_order is None and spelling.ts_format is None:
             for dates in self._dates(parsed):
-                if len(unsure := dates.filter(dates.str.contains(NEEDS_ORDER))):
-                    self._settle("date_order", unsure[0], '"dmy", "mdy" or "ymd"')
-                    break
+                unsure = dates.filter(dates.str.contains(NEEDS_ORDER))
+                if len(unsure) and not self._settle("date_order") and 2 * len(unsure) > len(dates):
+                    raise self._ambiguous(unsure[0], 'date_order to "dmy", "mdy" or "ymd"')
         if spelling.decimal is None and parsed.tabular:
             found = [text.filter(text.str.contains(TWO_READINGS)) for text in self._numbers(parsed)]
-            if examples := [text for texts in found for text in texts]:
-                self._settle("decimal", max(examples, key=lambda text: "," in text), '"." or ","')
+            if any(map(len, found)) and not self._settle("decimal"):
+                # With nothing to speak against it, 1.234 has its plain reading.
+                commas = [text for texts in found for text in texts if "," in text]
+                if commas and (parsed.free or 2 * len(commas) > len(parsed.places)):
+                    raise self._ambiguous(commas[0], 'decimal to "." or ","')
         return self._decoder
 
-    def _settle(self, setting: str, example: str, choices: str) -> None:
-        failures = self._failures(setting)
-        (best, fewest), (_, more) = sorted(failures.items(), key=lambda item: item[1])[:2]
-        if more <= _ODDS * fewest:
-            if setting == "decimal" and "," not in example:
-                best = "."  # Nothing in the file speaks against the plain reading.
-            else:
-                key = f"{self._decoder.fields.section}.{setting}"
-                raise InputError(
-                    f"{source_name(self._source)} is ambiguous: {example!r} has two readings, and "
-                    f"no other value decides; set {key} to {choices}"
-                )
-        spelling = msgspec.structs.replace(self._decoder.spelling, **{setting: best})
-        self._decoder = replace(self._decoder, spelling=spelling)
+    def _settle(self, setting: str) -> bool:
+        """Choose a setting's value, if the file leaves no doubt of it."""
+        if setting in self._tried:
+            return False
+        self._tried.add(setting)
+        (_, runner_up), (best, fewest) = self._failures(setting).most_common()[-2:]
+        if settled := runner_up > _ODDS * fewest:
+            spelling = msgspec.structs.replace(self._decoder.spelling, **{setting: best})
+            self._decoder = replace(self._decoder, spelling=spelling)
+        return settled
+
+    def _ambiguous(self, example: str, setting: str) -> InputError:
+        return InputError(
+            f"{source_name(self._source)} is ambiguous: {example!r} has two readings, and no other "
+            f"value decides; set {self._decoder.fields.section}.{setting}"
+        )
 
     def _failures(self, setting: str) -> Counter[str]:
         """Count, for each choice, the values that only other choices can read."""

@@ -23,6 +23,7 @@ Progress = Callable[[str, float], None]
 """Told the name of a stage, and the share of it that is done."""
 
 _FEW_ROWS = 100
+_HOPELESS_ROWS = 200_000  # If so many have all been rejected, the rest is not worth waiting for.
 
 
 class Intake:
@@ -82,11 +83,13 @@ class Intake:
                         rejected.append(rows)
                     else:
                         self.others.append({name: rows})
+                if sum(map(len, rejected)) == total >= _HOPELESS_ROWS:
+                    break
         bad = sum(map(len, rejected))
         if bad and (bad == total or (total >= _FEW_ROWS and 2 * bad > total)):
             raise InputError(
-                f"{bad:,} of the {total:,} rows of {source_name(source)} cannot be used, so none "
-                f"was. {_commonest(pl.concat(rejected), decoder)}"
+                f"{bad:,} of the {total:,} rows read from {source_name(source)} cannot be used, "
+                f"so none was. {_commonest(pl.concat(rejected), decoder)}"
             )
         self.rows_read += total
         self.others += [{"rejected": rows} for rows in rejected]

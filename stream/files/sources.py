@@ -109,27 +109,24 @@ def read_chunks(source: Source | Piped, fields: Fields, spelling: Spelling) -> C
         if isinstance(source, pl.DataFrame):
             yield from _table(source.lazy(), name, fields)
             return
-        with (source.copy if isinstance(source, Piped) else source).open("rb") as stored:
+        path = source.copy if isinstance(source, Piped) else source
+        with path.open("rb") as stored:
             size = max(os.fstat(stored.fileno()).st_size, 1)
             file: Any = gzip.open(stored) if name.lower().endswith(".gz") else stored  # noqa: SIM115
             format = spelling.format or _FORMATS.get(_ending(name))
             format = format or ("json" if _first_line(file).startswith((b"{", b"[")) else "csv")
             if format == "parquet":
-                yield from _table(
-                    pl.scan_parquet(stored if file is stored else file.read()), name, fields
-                )
+                content = path.resolve() if file is stored else file.read()
+                yield from _table(pl.scan_parquet(content, glob=False), name, fields)
                 return
             for parsed in _READERS[format](file, name, fields, spelling):
                 yield parsed, stored.tell() / size
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror or error}") from error
-    except (
-        pl.exceptions.PolarsError,
-        ijson.JSONError,
-        UnicodeError,
-        EOFError,
-        zlib.error,
-    ) as error:
+    except ijson.JSONError as error:
+        cause = " ".join(str(error).partition("(right here)")[0].split())
+        raise InputError(f"{name} is not JSON: {cause!r}") from error
+    except (pl.exceptions.PolarsError, UnicodeError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {name}: {str(error).splitlines()[0]}") from error
 
 

@@ -58,6 +58,7 @@ SAVED = {
     "mac.csv": CSV.replace("\n", "\r"),
     "german.csv": "sep=;\n" + GERMAN,
     "comma in a name.csv": "".join(f"{line};Sum, EUR\n" for line in GERMAN.splitlines()),
+    "pasted.csv": CSV.replace("north ", "north\u00a0").replace("é", "e\u0301"),
     "tabs.tsv": CSV.replace(",", "\t"),
     "titled.csv": 'Card report\n\nUser,admin\nPrinted,"today\n,,,,\n' + CSV,
     "gaps.csv": CSV.replace("\n", "\n,,,,\n\n  \n"),
@@ -116,7 +117,7 @@ def test_every_way_of_saving_gives_the_same_events(tmp_path, name):
         ),
         ("a.xlsx", workbook(a=[EVENT, EVENT.values()], b=[EVENT, EVENT.values()]), "input.sheet"),
         ("a.xlsx", b"not a workbook", "as a workbook"),
-        ("a.json", b'[{"user": 1', "cannot read"),
+        ("a.json", b'[{"user": 1, "value": NaN}]', "is not JSON.*NaN"),
         ("a.csv.gz", gzip.compress(CSV.encode())[:-20], "cannot read"),
         ("a.parquet", b"PAR1", "cannot read"),
         (
@@ -174,6 +175,11 @@ def test_a_late_value_settles_the_date_order_and_the_decimal_mark(tmp_path, smal
     text = "user;ts;type;value\n" + "u;03/04/2026;a;1.234\n" * 20 + "u;03/14/2026;a;2,5\n"
     first = read(write(tmp_path, "a.csv", text))["events"][0]
     assert (first["ts_us"], first["value"]) == (us("2026-03-04T00:00Z"), 1234)
+
+
+def test_a_few_ambiguous_values_cost_only_their_rows(tmp_path):
+    text = CSV + "u,03/04/2026,a,,\nu,99/99/9999,a,,\n" + "u,2026-01-01,a,,\n"
+    assert kinds(read(write(tmp_path, "a.csv", text))) == ["ambiguous ts"] * 2
 
 
 def test_a_workbook_keeps_row_numbers_and_separate_times(tmp_path):

@@ -63,6 +63,15 @@ def test_outcomes_follow_their_mapping_and_the_spelling_of_tasks(tmp_path):
         read(side={"outcomes": path})
 
 
+def test_an_ambiguous_attribute_is_never_kept_as_text(tmp_path):
+    path = write(tmp_path, "o.csv", "user;term;spend\n1;a;1,234\n2;a;5\n3;a;6\n")
+    with pytest.raises(InputError, match=r"input\.outcomes\.decimal"):
+        read(side={"outcomes": path})
+    assert read(side={"outcomes": path}, decimal=",")["outcomes"][0]["attributes"] == {
+        "spend": "1.234"
+    }
+
+
 def test_context_and_friends(tmp_path):
     days = [
         {"day": 20260302, "sky": {"rain": 1.0}},
