@@ -3,14 +3,14 @@
 import os
 import socket
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Self
+from typing import Protocol, Self
 
 from state.errors import UnavailableError
 from state.store import Commit, Store
 from stream.engine.reader import Reader
 from stream.kafka.duty import RETRY_S, Duty
-from stream.kafka.publisher import Publisher
 
 _LEAST_GAP_S = 1.0
 # The share of the time that commits may take. Large state is therefore committed less often.
@@ -18,11 +18,25 @@ _BUSY_SHARE, _IDLE_SHARE = 0.1, 0.005
 _LONGEST_IDLE_GAP_S = 15.0
 
 
+class Outlet(Protocol):
+    def flush(self) -> None:
+        """Return once the outputs so far are as safe as they will get."""
+
+
 class Checkpoints:
     """Owns the order of a commit. The store is written in the background, one commit at a time."""
 
-    def __init__(self, duty: Duty, reader: Reader, publisher: Publisher, store: Store) -> None:
+    def __init__(
+        self,
+        duty: Duty,
+        reader: Reader,
+        publisher: Outlet,
+        store: Store,
+        on_stored: Callable[[int], None],
+    ) -> None:
         self._duty, self._reader, self._publisher, self._store = duty, reader, publisher, store
+        self._on_stored = on_stored
+        self._taken_offset = 0
         self._writer = ThreadPoolExecutor(1, f"{duty.name} commits")
         self._writing: Future[None] | None = None
         self._abandoned = False
@@ -60,14 +74,14 @@ class Checkpoints:
         owner = f"{socket.gethostname()}:{os.getpid()}"
         self._reader.position.owner = None if self._duty.stop.is_set() else owner
         self._reader.position.committed_at_us = time.time_ns() // 1000
-        commit = self._reader.checkpoint()
+        commit, self._taken_offset = self._reader.checkpoint(), self._reader.position.offset
         # 3. The store takes them atomically, or refuses them if another owner has committed.
         self._writing = self._writer.submit(
             self._write, commit, time.monotonic() - self._taken_at_s
         )
 
     def _write(self, commit: Commit, copying_s: float) -> None:
-        """Keep trying through an outage. The reader carries on meanwhile."""
+        """Keep trying through an outage."""
         while True:
             started_s = time.monotonic()
             try:
@@ -84,3 +98,6 @@ class Checkpoints:
         """Return once the last checkpoint is stored, or raise why it was not."""
         if self._writing:
             self._writing.result()
+            self._writing = None
+            # 4. Kafka is told, so that it can bear witness if the store forgets.
+            self._on_stored(self._taken_offset)

@@ -62,11 +62,11 @@ def send(
                 keys = rows.get_column("user", default=None)
                 publisher.publish(cluster.name(name), _side_messages(rows), keys)
             else:
-                for record in _records(name, rows, now_us):
+                for record in journal_records(name, rows, now_us):
                     publisher.journal(record)
         publisher.flush()  # Side records are in before any event can close a day.
         for rows in intake.events("Sending"):
-            publisher.publish(topics[0].name, _event_messages(rows), rows["user"])
+            publisher.publish(topics[0].name, event_messages(rows), rows["user"])
         publisher.flush()
         if publisher.oversized:
             raise HabitusError(f"{publisher.oversized:,} rows were too large for their topic")
@@ -78,17 +78,17 @@ def send(
     return Sent(intake.rows_read, intake.rows_read - rejected.total(), dict(rejected.most_common()))
 
 
-def _records(name: str, rows: pl.DataFrame, now_us: int) -> Iterator[bytes]:
+def journal_records(name: str, rows: pl.DataFrame, now_us: int) -> Iterator[bytes]:
     """Encode rows as records that each fit in a message."""
     record = encode(Record(arrival_us=now_us, frames={name: rows}))
     if len(record) < LARGEST_MESSAGE_BYTES // 2 or len(rows) == 1:
         yield record
         return
     for half in rows.iter_slices((len(rows) + 1) // 2):
-        yield from _records(name, half, now_us)
+        yield from journal_records(name, half, now_us)
 
 
-def _event_messages(rows: pl.DataFrame) -> pl.DataFrame:
+def event_messages(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(ts=ts_text(rows["ts_us"])).select(_MARKED, *EVENT_FIELDS)
 
 
