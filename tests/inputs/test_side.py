@@ -115,7 +115,7 @@ def test_what_send_produces_reads_the_same_with_any_settings(settings):
     config = Config(settings)
     event = {"user": "null", "type": "a", "id": "1", "object": None, "session": "s"}
     event |= {"ts_us": us("2026-03-02T08:15:00.000123Z"), "value": 1.234}
-    assert through(events_decoder(config), send._event_messages(pl.DataFrame([event]))) == [event]
+    assert through(events_decoder(config), send.event_messages(pl.DataFrame([event]))) == [event]
 
     decoder = side_decoders(Config({}))["profiles"]
     lines = TABLE.write_ndjson().encode().splitlines()
