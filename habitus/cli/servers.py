@@ -1,7 +1,8 @@
 """The commands that talk to Kafka. They import its clients when they run, as that is slow."""
 
+import os
 import sys
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from enum import Enum
 from itertools import chain, islice
 from typing import Annotated, Literal
@@ -9,7 +10,9 @@ from typing import Annotated, Literal
 import typer
 
 from habitus.cli import display, options
+from habitus.monitoring.worker_health import WorkerHealth
 from state.connect import open_store
+from state.errors import SettingsError
 
 Start = Literal["earliest", "latest"]
 
@@ -32,6 +35,12 @@ def worker(
     role: Annotated[
         list[Role] | None, typer.Option(help="Do only this. May be repeated. Default: all.")
     ] = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Serve /metrics, /healthz and /readyz.")
+    ] = None,
+    host: Annotated[
+        str | None, typer.Option(help="Their address. Default: 127.0.0.1; others need a token.")
+    ] = None,
     config: options.ConfigFile = None,
 ) -> None:
     """Run a Faust worker. Start more to share the work."""
@@ -39,13 +48,35 @@ def worker(
     from stream.kafka.worker import run_worker
 
     settings = options.read_config(config)
-    namespace = settings.engine.namespace
+    namespace, health = settings.engine.namespace, WorkerHealth()
     with (
+        _exposed(health, host, metrics_port),
         closing(open_store(state, namespace)) as store,
         closing(Cluster(kafka, settings)) as cluster,
     ):
         roles = [chosen.value for chosen in role or Role]
-        run_worker(settings, cluster, store, roles=roles, topics=topic or [], start=start)
+        run_worker(
+            settings,
+            cluster,
+            store,
+            roles=roles,
+            topics=topic or [],
+            start=start,
+            watch=health.watch,
+        )
+
+
+def _exposed(
+    health: WorkerHealth, host: str | None, port: int | None
+) -> AbstractContextManager[None]:
+    if port is None:
+        if host is not None:
+            raise SettingsError("--host: this needs --metrics-port")
+        return nullcontext()
+    from habitus.monitoring.endpoint import exposed
+    from habitus.server import Tokens
+
+    return exposed(health, host or "127.0.0.1", port, Tokens.from_environment(os.environ))
 
 
 def send(

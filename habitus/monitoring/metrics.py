@@ -117,7 +117,7 @@ def _volume_metrics(volume: Mapping[str, Mapping[str, float | None]]) -> Iterato
         "today": "Events of the open day so far.",
         "usual_by_now": "Events that a usual day has by this time.",
         "yesterday": "Events of the last closed day.",
-        "usual": "Events of a usual day.",
+        "usual": "The usual level of the last closed day.",
     }.items():
         yield gauge(f"volume_{key}", meaning, (({"type": t}, volume[t][key]) for t in types))
 
