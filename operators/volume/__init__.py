@@ -8,6 +8,7 @@ import numpy as np
 from operators.base import Batch, Day, Operator, Outputs, World
 from state.arrays import Array
 from state.tables import DayLog, Document
+from state.tables.rows import Columns
 
 _WEEKS = 4
 _KEPT_DAYS = 7 * _WEEKS + 1
@@ -33,7 +34,7 @@ class Volume(Operator):
 
     def __init__(self, world: World) -> None:
         super().__init__(world)
-        columns = {"by_hour": (np.int64, _HOURS), "minutes": np.int64}
+        columns: Columns = {"by_hour": (np.int64, _HOURS), "minutes": np.int64}
         self._counts = world.scope.add(DayLog("volume.counts", columns, hot_days=_KEPT_DAYS))
         self._levels = world.scope.add(Document("volume.levels", _Levels()))
         self._usual_by_day: dict[int, Array] = {}
