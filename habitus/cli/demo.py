@@ -1,5 +1,6 @@
 """`habitus demo`: everything, on a small simulated campus, checked against its truth."""
 
+import os
 import shutil
 import sys
 import tomllib
@@ -13,6 +14,7 @@ import typer
 
 from habitus import simulator
 from habitus.cli import display, options, scoring
+from habitus.cli.serve import Port, announce
 from habitus.cli.simulation import write_campus
 from state.connect import open_store
 from state.errors import HabitusError
@@ -29,6 +31,8 @@ _LISTED = 3
 
 def demo(
     out: Annotated[Path, typer.Option(help="The folder for its files.")] = Path("habitus-demo"),
+    serve: Annotated[bool, typer.Option("--serve", help="Replay it on the dashboard.")] = False,
+    port: Port = 8700,
     config: options.ConfigFile = None,
     json: options.Json = False,
 ) -> None:
@@ -42,6 +46,12 @@ def demo(
         display.note("The first run also compiles the models, which takes a few seconds.")
     term = settings.settings.terms[-1].name
     shutil.rmtree(out / "state", ignore_errors=True)
+    if serve:
+        from habitus.server import Tokens, replay_demo
+
+        tokens = Tokens.from_environment(os.environ)
+        replay_demo(campus, settings, out / "state", port=port, tokens=tokens, on_start=announce)
+        return
     with (
         closing(open_store(out / "state", settings.engine.namespace)) as store,
         Folder(out / "out", "jsonl", inputs=[]) as sink,
