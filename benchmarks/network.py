@@ -107,7 +107,7 @@ def build(events: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 
 
 def main(steps: int = 5_000_000, symbols: int = 100, plain: bool = True) -> None:
-    """Time both builds in CPU seconds. The plain one needs several GB at the default size."""
+    """Time both builds in CPU seconds. The peak memory is the whole process's, input included."""
     events = draw_events(steps, symbols)
     build(events.head(1000))  # Compiles the kernel, or loads it.
     started_s = time.process_time()

@@ -16,7 +16,7 @@ from stream.config import Config
 LEAST_TRANSITIONS = 100
 BLOCKS, WARM_UP_BLOCKS = 20, 6
 """Equal runs of transitions, in time order. Those of the warm-up are scored only over time."""
-MOST_BUILDS, STEPS_IN_ALL_BUILDS = 400, 16_000_000
+MOST_BUILDS, STEPS_IN_ALL_BUILDS = 2000, 60_000_000
 """A stale network is an unfair baseline, so it is built anew as often as this effort allows."""
 PATH_STEPS = (1, 2, 3)
 CALIBRATION_BINS = 10

@@ -1,5 +1,6 @@
 """The files of `habitus network`."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,8 @@ from habitus.network import picture
 from habitus.network.analysis import Analysis, Ranked
 from habitus.network.spelling import spell
 from state.errors import InputError
+
+Content = pl.DataFrame | Ranked | str
 
 
 def write(analysis: Analysis, folder: Path, inputs: Sequence[Path] = ()) -> list[Path]:
@@ -25,8 +28,8 @@ def write(analysis: Analysis, folder: Path, inputs: Sequence[Path] = ()) -> list
                 content.write_csv(path)
             case Ranked():
                 nx.write_graphml(_annotated(content), path)
-            case Analysis():
-                path.write_text(picture.draw(content), encoding="utf-8")
+            case str():
+                path.write_text(content, encoding="utf-8")
     return list(contents)
 
 
@@ -35,8 +38,8 @@ def refuse_to_replace(path: Path, inputs: Sequence[Path]) -> None:
         raise InputError(f"{path} is an input, and would be replaced; choose another --out")
 
 
-def _contents(analysis: Analysis, folder: Path) -> dict[Path, pl.DataFrame | Ranked | Analysis]:
-    contents: dict[Path, pl.DataFrame | Ranked | Analysis] = {
+def _contents(analysis: Analysis, folder: Path) -> dict[Path, Content]:
+    contents: dict[Path, Content] = {
         folder / "rules.csv": analysis.rules,
         folder / "network.csv": analysis.edges,
         folder / "first_order.csv": analysis.first_order.network.edges,
@@ -45,7 +48,8 @@ def _contents(analysis: Analysis, folder: Path) -> dict[Path, pl.DataFrame | Ran
         folder / "communities.csv": _spelled(analysis.communities),
         folder / "network.graphml": analysis.higher_order,
         folder / "first_order.graphml": analysis.first_order,
-        folder / "network.svg": analysis,
+        folder / "network.svg": picture.draw(analysis),
+        folder / "summary.json": json.dumps(analysis.summary(), indent=2) + "\n",
     }
     places: list[str | None] = []
     for number, (name, group) in enumerate(analysis.groups.items(), 1):

@@ -41,6 +41,8 @@ def write_graphml(graph: nx.Graph, path: Path) -> None:
 
 
 def _read(path: Path) -> pl.DataFrame:
+    if path.suffix not in (".jsonl", ".parquet"):
+        raise InputError(f"cannot read {path}: expected friendships.jsonl or friendships.parquet")
     read = pl.read_parquet if path.suffix == ".parquet" else pl.read_ndjson
     try:
         content = path.read_bytes()

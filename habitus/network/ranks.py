@@ -38,7 +38,8 @@ def leaderrank(network: Network) -> Array:
         return np.append(inflow @ sent + scores[-1] / size, sent.sum())
 
     settled = _settle(step, size + 1)
-    return settled[:-1] * size + float(settled[-1])
+    scores: Array = settled[:-1] * size + settled[-1]
+    return scores
 
 
 def hits(network: Network) -> Array:

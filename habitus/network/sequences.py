@@ -49,9 +49,8 @@ def lay_out(events: pl.DataFrame, *, merge_repeats: bool) -> Sequences:
     `group`, a change of group starts a new sequence too.
     """
     alphabet = events["symbol"].unique().cast(pl.String).sort()
-    rows = _by_user(events["user"])
+    rows, starts = _by_user(events["user"])
     symbols = events["symbol"].cast(pl.Enum(alphabet)).to_physical().to_numpy()[rows]
-    starts = _changes(events["user"].gather(rows))
     if events["session"].null_count() < len(events):
         sessions = events["session"].gather(rows)
         # Only a user's first event may leave the session unnamed: the rest inherit theirs.
@@ -76,13 +75,13 @@ def from_runs(alphabet: pl.Series, runs: Array, counts: Array) -> Steps:
     return Steps(alphabet, tape.ravel(), places, counts)
 
 
-def _by_user(users: pl.Series) -> Array:
-    """Order the rows by user, keeping each user's own order."""
-    rows = users.to_frame("user").with_row_index().group_by("user", maintain_order=True).all()
-    return rows["index"].explode(empty_as_null=False).to_numpy()
+def _by_user(users: pl.Series) -> tuple[Array, Array]:
+    """Order the rows by user, keeping each user's own order. Also mark each user's first."""
+    grouped = users.to_frame("user").with_row_index().group_by("user", maintain_order=True).all()
+    lengths, starts = grouped["index"].list.len().to_numpy(), np.zeros(len(users), np.bool_)
+    starts[np.cumsum(lengths) - lengths] = True
+    return grouped["index"].explode(empty_as_null=False).to_numpy(), starts
 
 
 def _changes(column: pl.Series) -> Array:
-    changed = column.ne_missing(column.shift()).to_numpy(writable=True)
-    changed[:1] = True
-    return changed
+    return column.ne_missing(column.shift()).to_numpy()

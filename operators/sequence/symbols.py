@@ -65,8 +65,8 @@ class Symbols:
         """
         self.restore()
         keys = mix(self._types.keys, np.uint64(object_key))
-        for kind in np.flatnonzero(np.isin(keys, self._entries["entry"]["key"])):
-            entries, text = self._entries["entry"], self._types.texts(kind[None]).item()
+        for kind in np.flatnonzero(np.isin(keys, self._entries["entry"]["key"])).tolist():
+            entries, text = self._entries["entry"], self._types.texts(np.array([kind])).item()
             row = entries["key"] == keys[kind]
             names = (f"{text}+(erased {number})" for number in count(1))
             name = next(name for name in names if self.names.find([name])[0] == ABSENT)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tests.drive import Drive
+from stream.files.runner import file_record
+from tests.drive import NOW_US, Drive
 from tests.operators.sequence_bench import counts_of, random_events, steps
 from tests.operators.sequence_twin import transition_counts
 
@@ -49,3 +50,17 @@ def test_a_late_event_is_answered_but_not_counted(tmp_path):
     assert drive.records("next-action")[-1]["after"] == "z"
     assert counts(drive) == transition_counts(events, **OPTIONS)
     assert drive.describe("ann")["walk"] == list("abab")
+
+
+def test_an_erased_user_is_nobodys_object_in_the_store(tmp_path):
+    calls = [e | {"object": "zebedee"} if n % 3 else e for n, e in enumerate(a_week())]
+    drive = Drive(CONFIG, tmp_path).feed(calls).restart()
+
+    def stored():
+        return b"".join(path.read_bytes() for path in tmp_path.iterdir())
+
+    assert b"zebedee" in stored()
+    drive.apply(file_record(NOW_US, erase=("zebedee",))).restart().finish().restart()
+    assert b"zebedee" not in stored()
+    steps_counted = sum(count for (s, _), count in counts(drive).items() if len(s) == 1)
+    assert steps_counted > len(calls) / 2
