@@ -27,7 +27,7 @@ CELL = {
 class Features(Operator):
     """A cell holds the count and the sum of one user's events of one type in one part of a day.
 
-    The parts begin at every hour and every configured slot, so each feature is a sum of cells.
+    The parts begin at every quarter-hour and configured slot, so each feature is a sum of cells.
     A record's version is its number of events, which a late event raises.
     """
 
@@ -52,10 +52,10 @@ class Features(Operator):
         self._layout: tuple[object, Layout] | None = None
 
         slots = {minute for b in settings.behaviors.values() for minute in b.slot_minutes}
-        starts = np.array(sorted(slots.union(range(0, DAY_MINUTES, 60))))
+        starts = np.array(sorted(slots.union(range(0, DAY_MINUTES, 15))))
         self._part_start = starts[np.searchsorted(starts, np.arange(DAY_MINUTES), "right") - 1]
-        world.scope.settings["behaviors.*.slots (those not on the hour)"] = [
-            f"{minute // 60:02}:{minute % 60:02}" for minute in sorted(slots) if minute % 60
+        world.scope.settings["behaviors.*.slots (those not on a quarter-hour)"] = [
+            f"{minute // 60:02}:{minute % 60:02}" for minute in sorted(slots) if minute % 15
         ]
 
     def on_events(self, batch: Batch) -> Outputs:

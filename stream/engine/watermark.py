@@ -172,9 +172,10 @@ def _advance(
             recent_us[lane, place] = recent_us[lane, place + 1]
         recent_us[lane, RECENT - 1] = trusted_us
 
-        leapt[event] = trusted_us > max(clock_us[lane], watermark_us) + LEAP_US
+        from_us = max(clock_us[lane], watermark_us)
+        leapt[event] = trusted_us > from_us + LEAP_US
         leaps[lane] = leaps[lane] + 1 if leapt[event] else 0
-        if leaps[lane] == CONFIRMING_EVENTS:
+        if leaps[lane] >= (RECENT if from_us == NEVER else CONFIRMING_EVENTS):
             leaps[lane] = 0
             for place in range(RECENT):
                 trusted_us = min(trusted_us, recent_us[lane, place])

@@ -1,0 +1,61 @@
+import re
+
+import pytest
+
+import habitus
+from state.errors import SettingsError
+from stream.config import load_config
+
+EVENTS = habitus.simulate(students=3, days=1).events()
+
+
+@pytest.mark.parametrize(
+    ("config", "key"),
+    [
+        ({"timezone": "Mars/Olympus"}, "timezone"),
+        ({"time_zone": "UTC"}, "time_zone"),
+        ({"lateness": "soon"}, "lateness"),
+        ({"late_horizon": 7}, "late_horizon"),
+        ({"operators": ["telepathy"]}, "operators"),
+        ({"namespace": "a b"}, "namespace"),
+        ({"live_readers": 0}, "live_readers"),
+        ({"terms": [{"name": "1", "start": "2026-02-01", "end": "2026-01-01"}]}, "terms[0].end"),
+        ({"behaviors": {"gym": {"features": ["mean"]}}}, "behaviors.gym.features[0]"),
+        ({"behaviors": {"gym": {"hours": [24]}}}, "behaviors.gym.hours[0]"),
+        ({"behaviors": {"gym": {"features": ["sum_by_slot"]}}}, "behaviors.gym.slots"),
+        ({"behaviors": {"gym": {"slots": ["10:00", "09:00"]}}}, "behaviors.gym.slots"),
+        ({"tasks": {"grade": {"kind": "ranking"}}}, "tasks.grade.kind"),
+        ({"friendship": {"windw": "1m"}}, "friendship.windw"),
+        ({"friendship": {"threshold": "high"}}, "friendship.threshold"),
+        ({"sequence": {"symbol": "object"}}, "sequence.symbol"),
+        ({"activity": {"min_value": "lots"}}, "activity.min_value"),
+        ({"input": {"encoding": "klingon"}}, "input.encoding"),
+        ({"kafka": {"username": "alone"}}, "kafka.password"),
+    ],
+)
+def test_a_bad_setting_names_its_key(config, key):
+    with pytest.raises(SettingsError, match=f"^{re.escape(key)}: "):
+        habitus.run(EVENTS, config=config)
+
+
+def test_variables_override_the_file(tmp_path, monkeypatch):
+    (tmp_path / "h.toml").write_text('timezone = "UTC"\n[friendship]\nwindow = "1m"\n', "utf-8-sig")
+    monkeypatch.setenv("HABITUS_TIMEZONE", "Asia/Tokyo")
+    monkeypatch.setenv("HABITUS_OPERATORS", '["features"]')
+    monkeypatch.setenv("HABITUS_FRIENDSHIP_ONCE_PER_DAY", "false")
+    monkeypatch.setenv("HABITUS_KAFKA", "127.0.0.1:9092")
+    monkeypatch.setenv("HABITUS_KAFKA_PORT", "set by Kubernetes for a service of that name")
+    config = load_config(tmp_path / "h.toml")
+    assert (config.settings.timezone, config.engine.operators) == ("Asia/Tokyo", ("features",))
+    assert config.settings.sections == {"friendship": {"window": "1m", "once_per_day": "false"}}
+
+
+def test_secrets_stay_out_of_what_is_stored_or_shown():
+    config = load_config({"kafka": {"username": "habitus", "password": "hunter2"}})
+    assert "hunter2" not in f"{config.table} {config.engine}"
+
+
+def test_a_file_that_is_not_toml_is_named(tmp_path):
+    (tmp_path / "h.toml").write_text("timezone = UTC")
+    with pytest.raises(SettingsError, match=r"h\.toml is not valid TOML.*line 1"):
+        load_config(tmp_path / "h.toml")
