@@ -105,7 +105,7 @@ def test_awkward_text_stays_text_in_every_file(tmp_path):
         if path.suffix == ".csv":
             cells = [cell for row in csv.reader(path.read_text().splitlines()) for cell in row]
             assert not [cell for cell in cells if cell.startswith(("=", "@", "+")) or cell == "-2"]
-        else:
+        elif path.suffix != ".json":
             assert not [e for e in ElementTree.parse(path).iter() if "script" in e.tag]
     actions = pl.read_csv(tmp_path / "ranks.csv")["action"]
     assert {json.loads(a) if a[0] == '"' else a for a in actions} == set(symbols)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream.files.runner import file_record
+from stream.journal import Record
 from tests.drive import NOW_US, Drive
 from tests.operators.sequence_bench import counts_of, random_events, steps
 from tests.operators.sequence_twin import transition_counts
@@ -60,7 +60,7 @@ def test_an_erased_user_is_nobodys_object_in_the_store(tmp_path):
         return b"".join(path.read_bytes() for path in tmp_path.iterdir())
 
     assert b"zebedee" in stored()
-    drive.apply(file_record(NOW_US, erase=("zebedee",))).restart().finish().restart()
+    drive.apply(Record(arrival_us=NOW_US, erase=("zebedee",))).restart().finish().restart()
     assert b"zebedee" not in stored()
     steps_counted = sum(count for (s, _), count in counts(drive).items() if len(s) == 1)
     assert steps_counted > len(calls) / 2
