@@ -173,7 +173,7 @@ def growth(rows: int, folder: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=200_000)
+    parser.add_argument("--events", type=int, default=300_000)
     parser.add_argument("--growth", type=int, metavar="N", help="Read N, then 10 N events.")
     parser.add_argument("--read", type=Path, help="Only read this file.")
     asked = parser.parse_args()

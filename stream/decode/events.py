@@ -86,7 +86,9 @@ class EventMapping:
     def _derive(self, checks: Checks) -> None:
         """Put the fields that no single column holds among those that are given."""
         if self._preset:
-            given, _ = tidied({path: checks.given(_slot(path)) for path in self._paths})
+            given = {path: checks.given(_slot(path)) for path in self._paths}
+            amounts = self._preset.fields["value"].meta.root_names()
+            given |= tidied({path: c for path, c in given.items() if path not in amounts})[0]
             for path in given.keys() & self._preset.users:
                 if given[path].null_count() < checks.rows:
                     given[path] = given[path].set(given[path].is_in(self._stand_ins), None)

@@ -1,6 +1,7 @@
 """Splitting JSON documents into fields. A bad document costs only itself."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import compress, repeat
 from typing import Any
@@ -15,6 +16,7 @@ from stream.decode.texts import value_text
 
 _MARKED = f'{{"{MARK}":'.encode()
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_DTYPES: dict[type, type[pl.DataType]] = {str: pl.String, int: pl.Int64, float: pl.Float64}
 _DEEPEST_PACKING = 3  # Lines, of lists, of envelopes.
 
 
@@ -135,15 +137,15 @@ class JsonParser:
 
     def _column(self, name: str, values: list[Any]) -> pl.Series:
         """Make one type of a field's values, without losing a digit."""
+        first = next((value for value in values if value is not None), None)
         is_number = name in self._fields.numbers + self._fields.times
-        if name not in self._fields.loose:
-            for dtype in (pl.String, pl.Float64 if is_number else pl.Int64):
-                try:
-                    return pl.Series(values, dtype=dtype)
-                except (TypeError, OverflowError):
-                    continue
-        elif (kinds := set(map(type, values)) - {type(None)}) in ({str}, {float}):
-            return pl.Series(values, dtype=pl.String if str in kinds else pl.Float64)
+        dtype = _DTYPES.get(float if is_number and type(first) is int else type(first))
+        # Among numbers, polars would take `true` for 1 and round a long id.
+        if name in self._fields.loose and not isinstance(first, str):
+            dtype = dtype if set(map(type, values)) <= {type(first), type(None)} else None
+        if dtype is not None:
+            with suppress(TypeError, OverflowError):
+                return pl.Series(values, dtype=dtype)
         return pl.Series(list(map(value_text, values)), dtype=pl.String)
 
 

@@ -33,7 +33,8 @@ def _at(*paths: str) -> pl.Expr:
 
 
 def _last_segment(iri: pl.Expr) -> pl.Expr:
-    return iri.str.strip_chars_end("/").str.split("/").list.last().str.split("#").list.last()
+    distinct = iri.unique(maintain_order=True)  # There are few verbs.
+    return iri.replace(distinct, distinct.str.extract(r"([^/#]+)/?$"))
 
 
 _CALL = _at("type").fill_null("track")
@@ -49,7 +50,10 @@ _SEGMENT = Preset(
         .then(_at("properties.product_id"))
         .otherwise(_at("name", "properties.path", "groupId")),
         # Apps put anything under these keys, and an event is of use without its value.
-        "value": _at("properties.revenue", "properties.value").cast(pl.Float64, strict=False),
+        "value": pl.coalesce(
+            pl.col(f"properties.{key}").cast(pl.Float64, strict=False)
+            for key in ("revenue", "value")
+        ),
         "id": _at("messageId"),
         "identifying": _CALL.is_in(["identify", "alias"]),
         "previous": _at("previousId", "anonymousId"),

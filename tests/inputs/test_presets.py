@@ -49,6 +49,12 @@ def test_segment():
     assert kinds(found) == ["anonymous"]
 
 
+def test_ids_of_mixed_types_lose_no_digit():
+    calls = [{"type": "page", "timestamp": AT, "userId": id} for id in (1.5, 2**53 + 1, "007")]
+    assert pick(decode(calls[:2], preset="segment")["events"], "user") == ["1.5", str(2**53 + 1)]
+    assert pick(decode(calls[1:], preset="segment")["events"], "user") == [str(2**53 + 1), "007"]
+
+
 def test_cloudevents_in_a_batch_with_a_field_overridden():
     event = {"specversion": "1.0", "id": "1", "type": "buy", "time": AT, "subject": "order"}
     batch = [event | {"source": s, "data": {"buyer": 4, "value": 2}} for s in ("/a", "/b")]
