@@ -219,7 +219,8 @@ def _friendship(title: str, result: Result) -> Section:
             f"Friends, by the meetings of the last {result['horizon_days']} days",
             ["rule", *metrics],
             _rows(rules, *metrics),
-            "The paper's threshold is scaled by the share of the horizon that the events cover.",
+            "All rules read the same counts. The paper's threshold is scaled by the share of the "
+            "horizon that the events cover.",
             own_row=own,
         )
     ]
