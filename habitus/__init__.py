@@ -1,8 +1,67 @@
 """Habitus: streaming online inference over behaviour events. Import from this package alone."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from habitus.api import Results, run, user
-from habitus.simulator import Campus, simulate
+from operators.base import RECORD, Batch, Day, Operator, Outputs, World, records
+from operators.days import day_text
+from operators.settings import Section
 from state.errors import HabitusError
+from state.tables import DayLog, Document, Rows, UserRows
 from stream.files.runner import Summary
 
-__all__ = ["Campus", "HabitusError", "Results", "Summary", "run", "simulate", "user"]
+if TYPE_CHECKING:
+    from habitus.evaluation.models import evaluate
+    from habitus.network.api import build_network, friendship_graph, next_steps
+    from habitus.rates import estimate_rates, overdue_users
+    from habitus.scoring import models, score, train
+    from habitus.simulator import Campus, simulate
+
+# These are imported on first use, since some bring in libraries that take seconds to load.
+_MODULES = {
+    "habitus.evaluation.models": ("evaluate",),
+    "habitus.network.api": ("build_network", "friendship_graph", "next_steps"),
+    "habitus.rates": ("estimate_rates", "overdue_users"),
+    "habitus.scoring": ("models", "score", "train"),
+    "habitus.simulator": ("Campus", "simulate"),
+}
+
+__all__ = [
+    "RECORD",
+    "Batch",
+    "Campus",
+    "Day",
+    "DayLog",
+    "Document",
+    "HabitusError",
+    "Operator",
+    "Outputs",
+    "Results",
+    "Rows",
+    "Section",
+    "Summary",
+    "UserRows",
+    "World",
+    "build_network",
+    "day_text",
+    "estimate_rates",
+    "evaluate",
+    "friendship_graph",
+    "models",
+    "next_steps",
+    "overdue_users",
+    "records",
+    "run",
+    "score",
+    "simulate",
+    "train",
+    "user",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'habitus' has no attribute {name!r}")

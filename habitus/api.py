@@ -42,6 +42,8 @@ class Results:
     rates: pl.DataFrame
     rejected: pl.DataFrame
     summary: Summary
+    own: dict[str, pl.DataFrame]
+    """The outputs of your own operators, by name."""
 
 
 def run(
@@ -73,7 +75,9 @@ def run(
         summary = runner.run(sources, side, settings, sink, store, final=final or state is None)
     names = ("next-action", "features", "friendships", "activity", "rates", "rejected")
     frames = {n.replace("-", "_"): sink.parts.get(n, [pl.DataFrame()])[0] for n in names}
-    return Results(**frames, summary=summary)
+    return Results(
+        **frames, summary=summary, own={n: sink.parts[n][0] for n in settings.own_outputs}
+    )
 
 
 def user(id: str | int, *, state: str | Path, config: Settings = None) -> dict[str, Any] | None:

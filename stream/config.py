@@ -13,7 +13,7 @@ import polars as pl
 
 from operators.base import Operator, ReaderName
 from operators.days import local_us
-from operators.registry import ALWAYS, MODELS
+from operators.registry import ALWAYS, MODELS, load_operators
 from operators.settings import Behavior, Duration, Section, Settings, Task, parse, parse_each
 from state.errors import SettingsError
 from stream.decode.options import Input
@@ -60,11 +60,6 @@ class Engine(Section, frozen=True):
     on_gap: Literal["continue", "stop"] = "continue"
     input: Input = Input()
 
-    def __post_init__(self) -> None:
-        for name in self.operators:
-            if name not in MODELS:
-                raise ValueError(f"operators: {name!r} is not one of {', '.join(MODELS)}")
-
 
 class Config:
     """Checked settings. Each operator checks its own section when it is made."""
@@ -73,7 +68,10 @@ class Config:
         self.table = {key: value for key, value in table.items() if key != "kafka"}
         """The settings as given, less those that hold secrets."""
         shared = {key: value for key, value in table.items() if key in _SHARED_KEYS}
-        sections = {key: value for key, value in table.items() if key in MODELS}
+        listed = parse(table.get("operators", tuple(MODELS)), tuple[str, ...], "operators")
+        self._operators = load_operators(listed)
+        named = {*MODELS, *(kind.name for kind in self._operators if kind not in ALWAYS)}
+        sections = {key: value for key, value in table.items() if key in named}
         rest = {key: value for key, value in table.items() if key not in shared | sections}
         self.engine = parse(rest, Engine)
         if self.engine.input.from_apps:  # Two people who open one page have not met.
@@ -93,8 +91,13 @@ class Config:
 
     def operators(self, reader: ReaderName) -> list[type[Operator]]:
         """List the operators of a reader, in the order in which they run."""
-        chosen = [kind for name in MODELS if name in self.engine.operators for kind in MODELS[name]]
-        return [kind for kind in (*ALWAYS, *chosen) if kind.reader == reader]
+        return [kind for kind in self._operators if kind.reader == reader]
+
+    @property
+    def own_outputs(self) -> list[str]:
+        """Name the outputs of the user's own operators."""
+        built_in = {kind for model in MODELS.values() for kind in model}
+        return [name for kind in self._operators if kind not in built_in for name in kind.emits]
 
 
 def load_config(source: str | Path | Mapping[str, Any] | None) -> Config:

@@ -9,6 +9,7 @@ from state.store import Store
 from stream.engine.reader import Reader
 from stream.engine.stored import stored_config, stored_position
 from stream.journal import Record, encode
+from stream.scoring.latest import erase_scores
 
 if TYPE_CHECKING:
     from stream.kafka.cluster import Cluster
@@ -33,6 +34,7 @@ def erase(user: str, store: Store, cluster: "Cluster | None" = None) -> None:
         raise StateError("workers own this state; add --kafka, so that they do the erasing")
     else:
         _await_readers(config.readers, store, _journal_erasure(user, cluster))
+    erase_scores(store, user)
 
 
 def _journal_erasure(user: str, cluster: "Cluster") -> int:
@@ -51,6 +53,6 @@ def _await_readers(readers: list[str], store: Store, offset: int) -> None:
         if time.monotonic() > deadline_s:
             raise UnavailableError(
                 "the erasure is in the journal, but not every reader has applied it yet; "
-                "workers will as they catch up"
+                "run this again once workers have caught up, to remove the user's scores too"
             )
         time.sleep(0.2)

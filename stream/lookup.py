@@ -10,6 +10,7 @@ from state.tables import Names, Reach
 from stream.config import Config
 from stream.engine.reader import Reader
 from stream.engine.stored import stored_config
+from stream.scoring.latest import user_scores
 
 
 def describe_user(user: str, store: Store) -> dict[str, Any] | None:
@@ -18,6 +19,8 @@ def describe_user(user: str, store: Store) -> dict[str, Any] | None:
     described: dict[str, Any] = {}
     for name in config.readers:
         described |= _described_by(name, user, config, store)
+    if described and (scores := user_scores(store, user)):
+        described["scores"] = scores
     return msgspec.to_builtins({"user": user, **described}) if described else None
 
 

@@ -12,6 +12,7 @@ from state.tables import Reach
 from stream.engine.ledger import Tally
 from stream.engine.reader import Reader
 from stream.engine.stored import stored_config
+from stream.scoring.registry import model_summaries
 
 if TYPE_CHECKING:
     from stream.kafka.cluster import Cluster
@@ -55,7 +56,9 @@ class Status:
     partitions: list[PartitionLag]
     readers: list[ReaderStatus]
     figures: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """What the operators report, such as `accuracy`. Of several live readers, the first speaks."""
+    """What the operators report, such as `accuracy`. Live readers each report on their own users,
+    who are a random sample, so the first one's figures stand for all."""
+    models: list[dict[str, Any]] = field(default_factory=list)
 
 
 def read_status(store: Store, cluster: "Cluster | None" = None) -> Status:
@@ -87,6 +90,7 @@ def read_status(store: Store, cluster: "Cluster | None" = None) -> Status:
         partitions=partitions,
         readers=[_reader_status(reader, journal_end, now_us) for reader in readers],
         figures=figures,
+        models=model_summaries(store),
     )
 
 

@@ -15,6 +15,15 @@ from stream.files.runner import Summary
 
 console = Console(markup=False, emoji=False, highlight=False)
 
+_WORDED = {"user", "open_day", "walk", "next_action", "activity", "features"}
+_LISTED = {
+    "friends": ("user", "count", "since"),
+    "declared_friends": ("user", "since"),
+    "rates": ("behavior", "rate", "silent_days", "overdue"),
+    "outcomes": ("term", "task", "value"),
+    "scores": ("task", "term", "day", "value", "low", "high", "label", "p_risk"),
+}
+
 
 def show_json(value: object) -> None:
     print(msgspec.json.format(msgspec.json.encode(value)).decode())
@@ -47,6 +56,8 @@ def show_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> 
 
 
 def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, int):
         return f"{value:,}"
     if isinstance(value, float):
@@ -99,13 +110,14 @@ def show_user(user: Mapping[str, Any]) -> None:
         show_table(zip(user["next_action"]["p"], user["next_action"]["actions"], strict=True))
     if "activity" in user:
         heading(f"Active on {user['activity']['day']} with probability {user['activity']['p']:.2f}")
-    if friends := user.get("friends"):
-        heading("Friends")
-        rows = ((friend["user"], friend["count"], friend["since"]) for friend in friends)
-        show_table(rows, ("user", "meetings", "since"))
-    if declared := user.get("declared_friends"):
-        heading("Declared friends")
-        show_table(((friend["user"], friend["since"]) for friend in declared), ("user", "since"))
+    for key, columns in _LISTED.items():
+        if records := user.get(key):
+            heading(key.replace("_", " ").capitalize())
+            shown = [name for name in columns if any(r.get(name) is not None for r in records)]
+            show_table(([record.get(name) for name in shown] for record in records), shown)
+    for key in sorted(user.keys() - _LISTED.keys() - _WORDED):  # Such as the profile.
+        heading(key.replace("_", " ").capitalize())
+        show_table(user[key].items() if isinstance(user[key], dict) else [(user[key],)])
     if days := user.get("features"):
         heading("Recent days")
         show_table(

@@ -117,6 +117,18 @@ def _show_status(status: Status) -> None:
             ((name, *(figures[key] for key in keys)) for name, figures in accuracy.items()),
             ("", "metric", "model", "baseline", "", "scored"),
         )
+    if serving := [model for model in status.models if model["serving"]]:
+        display.heading("Serving models")
+        columns = ("task", "version", "metric", "hubs", "baseline", "baseline_name")
+        rows_of_models = ([model[key] for key in columns] for model in serving)
+        display.show_table(rows_of_models, (*columns[:-1], ""))
+    if volume := status.figures.get("volume"):
+        display.heading("Volume")
+        counts_of_type = ("today", "usual_by_now", "yesterday", "usual")
+        display.show_table(
+            ((name, *(figures[key] for key in counts_of_type)) for name, figures in volume.items()),
+            ("type", "open day", "usual by now", "day before", "usual"),
+        )
 
 
 COMMANDS = (status, erase, backup, restore)
