@@ -12,7 +12,7 @@ from state.tables import DayLog, Document, Rows, UserRows
 from stream.files.runner import Summary
 
 if TYPE_CHECKING:
-    from habitus.evaluation.models import evaluate
+    from habitus.evaluation.models import evaluate, report_html
     from habitus.network.api import build_network, friendship_graph, next_steps
     from habitus.rates import estimate_rates, overdue_users
     from habitus.scoring import models, score, train
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # These are imported on first use, since some bring in libraries that take seconds to load.
 _MODULES = {
-    "habitus.evaluation.models": ("evaluate",),
+    "habitus.evaluation.models": ("evaluate", "report_html"),
     "habitus.network.api": ("build_network", "friendship_graph", "next_steps"),
     "habitus.rates": ("estimate_rates", "overdue_users"),
     "habitus.scoring": ("models", "score", "train"),
@@ -52,6 +52,7 @@ __all__ = [
     "next_steps",
     "overdue_users",
     "records",
+    "report_html",
     "run",
     "score",
     "simulate",
