@@ -5,6 +5,7 @@ from datetime import date, datetime
 from typing import Any
 
 from habitus.evaluation.layout import LEAST_IN_BIN, Confusion, Line, Plot, Section, Table
+from operators.friendship.threshold import FALSE_SHARE
 
 Result = Mapping[str, Any]
 
@@ -231,7 +232,9 @@ def _friendship(title: str, result: Result) -> Section:
             ("behaviour", "threshold", "real", "null"),
             [_at_threshold(behavior, curve) for behavior, curve in curves.items()],
             "The null counts each pair again with one of the two moved a week later, which keeps "
-            "habits and removes arrangements. Where the curves part, there are friends.",
+            "habits and removes arrangements. Where the curves part, there are friends. "
+            f"Friendships start only where the null is at most {FALSE_SHARE:.0%} of the real "
+            "pairs; failing that, the last threshold stays in force for those that began earlier.",
         )
     )
     plots = [_co_occurrence(behavior, curve) for behavior, curve in curves.items()]
