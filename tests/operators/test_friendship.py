@@ -166,7 +166,7 @@ def test_the_graph_of_any_day_in_the_history_can_be_had(tmp_path):
 
 
 def test_friendships_end_when_days_are_skipped():
-    events = meeting("ab", 0) + meeting("ab", 1) + meeting("cde", 500, object=None)
+    events = meeting("ab", 0) + meeting("ab", 1) + meeting("cdefghijkl", 500, object=None)
     driven = drive(settings={"retention": "10d"}, threshold=1).feed(events).finish()
     assert [row[3] for row in changes(driven)] == [True, False]
 

@@ -86,7 +86,7 @@ def test_totals_equal_the_twins_whatever_is_late_or_restarted(seed, tmp_path, mo
 
 
 def test_a_late_event_can_join_two_visits_across_midnight():
-    times = [("a", DAY_S - 500), ("a", DAY_S + 500), ("b", DAY_S + 900), ("c", 3 * DAY_S)]
+    times = [("a", DAY_S - 500), ("a", DAY_S + 500), ("b", DAY_S + 900), ("c", 2.5 * DAY_S)]
     driven = drive().feed([event(*row) for row in times])
     assert held(driven) == {("a", "b", "gate"): (1, 0)}
     assert held(driven.feed([event("a", DAY_S - 50)]).finish()) == {}
