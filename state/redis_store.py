@@ -7,7 +7,7 @@ from typing import Any
 
 import redis
 
-from state.errors import FencedError, StateError, UnavailableError
+from state.errors import FencedError, SettingsError, StateError, UnavailableError
 from state.redis_clients import RedisUrl
 from state.store import Commit, Entries, Wanted
 
@@ -56,6 +56,13 @@ STAGE_FROM_BYTES = 16 << 20
 """Larger commits are uploaded first, as Redis takes no request past 1 GB and copies each twice."""
 _STAGED_FOR_S = 600
 
+_UNREACHABLE = (
+    redis.exceptions.ConnectionError,
+    redis.exceptions.TimeoutError,
+    redis.exceptions.RedisClusterException,
+    redis.exceptions.ClusterError,
+)
+
 _Step = tuple[str, str, Sequence[bytes | int]]
 """A command, its key and its arguments."""
 
@@ -66,21 +73,21 @@ class RedisStore:
     def __init__(self, url: str, namespace: str) -> None:
         self._namespace = namespace
         self._url = RedisUrl(url)
-        with self._errors():
-            self._client = self._url.connect()
-            self._commit = self._client.register_script(_COMMIT)
-        self._check_servers()
+        try:
+            with self._errors():
+                self._client = self._url.connect()
+                self._commit = self._client.register_script(_COMMIT)
+            self._check_servers()
+        except TypeError as error:  # The URL's options become keywords of a connection.
+            raise SettingsError(f"state: the URL has a wrong option: {error}") from error
 
     def read(self, scope: str, wanted: Wanted) -> tuple[str, dict[str, Entries]]:
         asked = {bucket: keys for bucket, keys in wanted.items() if keys is None or keys}
-        with self._errors(), self._client.pipeline(transaction=True) as pipeline:
-            pipeline.get(self._key(scope))
-            for bucket, keys in asked.items():
-                if keys is None:
-                    pipeline.hgetall(self._key(scope, bucket))
-                else:
-                    pipeline.hmget(self._key(scope, bucket), list(keys))
-            head, *replies = pipeline.execute()
+        with self._errors():
+            try:
+                head, *replies = self._read(scope, asked, transaction=True)
+            except redis.exceptions.OutOfMemoryError:  # A full server refuses even to queue reads.
+                head, *replies = self._read(scope, asked, transaction=False)
         found: dict[str, Entries] = {bucket: {} for bucket in wanted}
         for (bucket, keys), reply in zip(asked.items(), replies, strict=True):
             pairs = reply.items() if keys is None else zip(keys, reply, strict=True)
@@ -107,6 +114,20 @@ class RedisStore:
 
     def close(self) -> None:
         self._client.close()
+
+    def _read(self, scope: str, asked: Wanted, *, transaction: bool) -> list[Any]:
+        """Return the head and a reply for each bucket, with no commit between them."""
+        while True:
+            with self._client.pipeline(transaction=transaction) as pipeline:
+                pipeline.get(self._key(scope))
+                for bucket, keys in asked.items():
+                    if keys is None:
+                        pipeline.hgetall(self._key(scope, bucket))
+                    else:
+                        pipeline.hmget(self._key(scope, bucket), list(keys))
+                *replies, head = pipeline.get(self._key(scope)).execute()
+            if head == replies[0]:
+                return replies
 
     def _commit_together(self, commits: Sequence[Commit]) -> None:
         keys = [self._key(commit.scope) for commit in commits]
@@ -171,13 +192,15 @@ class RedisStore:
         server, errors = f"Redis at {self._url.address}", redis.exceptions
         try:
             yield
-        except errors.AuthenticationError as error:
-            raise StateError(f"{server} refused the credentials") from error
-        except (errors.ConnectionError, errors.TimeoutError) as error:
-            # Sentinel's own message spells out its clients' settings.
-            cause = str(error).partition(" : ")[0]
-            raise UnavailableError(f"cannot reach {server}: {cause}") from error
-        except (errors.RedisClusterException, errors.ClusterError) as error:
+        except redis.sentinel.MasterNotFoundError as error:
+            cause = str(error).partition(" : ")[0]  # The rest spells out its clients' settings.
+            raise UnavailableError(
+                f"cannot reach {server}: {cause}; if that lasts, check the service's name, "
+                "the TLS certificate and sentinel_password"
+            ) from None
+        except _UNREACHABLE as error:
+            if any(isinstance(e, errors.AuthenticationError) for e in (error, error.__cause__)):
+                raise StateError(f"{server} refused the credentials") from error
             raise UnavailableError(f"cannot reach {server}: {error}") from error
         except (errors.NoPermissionError, errors.DataError) as error:
             raise StateError(f"{server} refused: {error}") from error

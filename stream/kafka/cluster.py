@@ -7,7 +7,7 @@ from typing import Any
 
 from kafka import KafkaAdminClient, TopicPartition
 from kafka import errors as kafka_errors
-from kafka.admin import OffsetSpec
+from kafka.admin import ConfigResource, OffsetSpec
 
 from operators.registry import MODELS
 from state.errors import HabitusError, SettingsError, UnavailableError
@@ -22,7 +22,12 @@ OUTPUTS = (*_EMITTED, "scores", "rejected")
 LARGEST_MESSAGE_BYTES = 16 << 20
 TIMEOUT_MS = 10_000
 _BOOTSTRAP_TIMEOUT_MS = 5_000
+_BATCH_BYTES = 1_000_000
 _ROOMY = {"max.message.bytes": str(LARGEST_MESSAGE_BYTES + (1 << 20))}
+
+
+class MissingTopicError(HabitusError):
+    pass
 
 
 class Cluster:
@@ -43,6 +48,11 @@ class Cluster:
                     request_timeout_ms=TIMEOUT_MS,
                     reconnect_backoff_max_ms=1000,
                 )
+            except kafka_errors.KafkaTimeoutError as error:  # It hides why a handshake failed.
+                raise UnavailableError(
+                    f"cannot reach Kafka at {self.address} over {self.security.protocol}; "
+                    "check the address, and the TLS and SASL settings under [kafka]"
+                ) from error
             except ValueError as error:
                 raise SettingsError(f"kafka: expected host:port, got {address!r}") from error
 
@@ -94,7 +104,7 @@ class Cluster:
             for name in names:
                 problem = kafka_errors.for_code(found[name]["error_code"])
                 if problem is kafka_errors.UnknownTopicOrPartitionError:
-                    raise HabitusError(f"Kafka at {self.address} has no topic {name}")
+                    raise MissingTopicError(f"Kafka at {self.address} has no topic {name}")
                 if problem is not kafka_errors.NoError:
                     raise problem(name)
         side = {self.name(name) for name in SIDE_USERS}
@@ -102,6 +112,15 @@ class Cluster:
             Topic(name, str(found[name]["topic_id"]), len(found[name]["partitions"]), name in side)
             for name in names
         ]
+
+    def batch_bytes(self) -> int:
+        """Return the size of the largest batch that every one of our topics takes."""
+        key = "max.message.bytes"
+        with self._administering() as admin:
+            own = [name for name in admin.list_topics() if name.startswith(self.name(""))]
+            asked = [ConfigResource("topic", name, {key: None}) for name in own]
+            found = admin.describe_configs(asked, config_filter="all").get("topic", {})
+        return min([_BATCH_BYTES, *(int(c[key]["value"]) for c in found.values() if c)])
 
     def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._offsets(dict.fromkeys(partitions, OffsetSpec.EARLIEST))
@@ -112,10 +131,17 @@ class Cluster:
 
     def routed_offsets(self) -> dict[Partition, int]:
         """Return what the routers' group has committed."""
-        group = self.name("routers")
+        return {key: offset for key, (offset, _) in self.committed("routers").items()}
+
+    def committed(self, group: str) -> dict[Partition, tuple[int, str]]:
+        """Return each offset that one of our groups has committed, with its stamp."""
         with self._administering() as admin:
-            committed = admin.list_group_offsets(group)[group]
-        return {tuple(key): saved.offset for key, saved in committed.items() if saved.offset >= 0}
+            saved = admin.list_group_offsets(self.name(group))[self.name(group)]
+        return {  # confluent-kafka stores a stamp with the end mark of a C string.
+            tuple(key): (place.offset, (place.metadata or "").rstrip("\0"))
+            for key, place in saved.items()
+            if place.offset >= 0
+        }
 
     def trim_journal(self, needed_offset: int, needed_since_ms: int) -> None:
         """Delete the records that are before both the offset and the time."""
@@ -133,6 +159,8 @@ class Cluster:
         """Turn kafka-python's errors into ours."""
         try:
             yield
+        except kafka_errors.SaslAuthenticationFailedError as error:
+            raise HabitusError(f"Kafka at {self.address} refused the credentials") from error
         except kafka_errors.KafkaError as error:
             if error.retriable or isinstance(error, kafka_errors.KafkaTimeoutError):
                 raise UnavailableError(f"cannot reach Kafka at {self.address}: {error}") from error

@@ -32,6 +32,7 @@ class Publisher:
             enable_idempotence=True,
             partitioner="murmur2_random",  # As Java clients partition.
             message_max_bytes=LARGEST_MESSAGE_BYTES,
+            batch_size=cluster.batch_bytes(),  # The broker refuses a batch whole.
             message_timeout_ms=_DELIVERY_TIMEOUT_MS,
             delivery_report_only_error=True,
         )

@@ -4,23 +4,27 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from typing import Literal
 
+from state.errors import UnavailableError
 from stream import journal
 from stream.config import Config
 from stream.decode.decoder import SIDE_USERS
-from stream.kafka.cluster import Cluster
+from stream.journal import Topic
+from stream.kafka.cluster import Cluster, MissingTopicError, partitions_of
 from stream.kafka.duty import Duty
 from stream.kafka.publisher import Publisher
 from stream.kafka.routing import Routing
-from stream.kafka.sources import Sources, Start
+from stream.kafka.sources import Sources
 
 log = logging.getLogger(__name__)
 
+Start = Literal["earliest", "latest"]
 _NOTE_EVERY_S = 1.0
 
 
 class Router(Duty):
-    """`start` applies to event partitions that no router has read before."""
+    """`start` applies to event topics that no router has read, as they are when this one starts."""
 
     def __init__(
         self, config: Config, cluster: Cluster, event_topics: Sequence[str], start: Start
@@ -28,22 +32,25 @@ class Router(Duty):
         super().__init__("router")
         self._config, self._cluster, self._start = config, cluster, start
         self._names = [*event_topics, *map(cluster.name, SIDE_USERS)]
+        self._skipped: dict[str, int] | None = None
 
     def serve(self) -> None:
         cluster = self._cluster
-        journal_topic, *topics = described = cluster.topics([cluster.name("journal"), *self._names])
-        routing = Routing(self._config, topics)
+        journal_topic, *topics = described = self._describe()
+        if self._skipped is None:
+            self._skipped = self._unread_ends(topics) if self._start == "latest" else {}
+        routing, on_gap = Routing(self._config, topics), self._config.engine.on_gap
         with (
             closing(Publisher(cluster, self.stop)) as publisher,
-            closing(Sources(cluster, topics, journal_topic, self._start)) as sources,
+            closing(Sources(cluster, topics, journal_topic, self._skipped, on_gap)) as sources,
         ):
             next_note_s = 0.0
             while not self.stop.is_set():
                 self.beat()
-                fetched = sources.fetch(with_headers=getattr(routing, "wants_headers", False))
+                fetched = sources.fetch(with_headers=routing.wants_headers)
                 if noting := time.monotonic() >= next_note_s:
                     next_note_s = time.monotonic() + _NOTE_EVERY_S
-                    if cluster.topics([topic.name for topic in described]) != described:
+                    if self._describe() != described:
                         log.info("router: a topic has grown or been made again; starting over")
                         return
                     sources.note_ends(fetched)
@@ -58,3 +65,16 @@ class Router(Duty):
                     sources.commit()
                     self.report(None)
             sources.commit()
+
+    def _describe(self) -> list[Topic]:
+        try:
+            return self._cluster.topics([self._cluster.name("journal"), *self._names])
+        except MissingTopicError as error:  # It was there at the start, and may be made again.
+            raise UnavailableError(str(error)) from error
+
+    def _unread_ends(self, topics: Sequence[Topic]) -> dict[str, int]:
+        """Return ends by lane, so that a partition that is added or made again is read whole."""
+        read = {name for name, _ in self._cluster.routed_offsets()}
+        unread = {t.name: t for t in topics if not t.side and t.name not in read}
+        ends = self._cluster.end_offsets(partitions_of(unread.values()))
+        return {unread[name].lane(number): end for (name, number), end in ends.items()}

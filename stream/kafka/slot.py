@@ -2,7 +2,9 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
@@ -14,7 +16,7 @@ from stream.engine.reader import Reader
 from stream.engine.stored import Position, stored_position
 from stream.kafka.checkpoints import Checkpoints
 from stream.kafka.cluster import Cluster
-from stream.kafka.duty import Duty, poll
+from stream.kafka.duty import RETRY_S, Duty, poll
 from stream.kafka.publisher import Publisher
 
 log = logging.getLogger(__name__)
@@ -24,27 +26,33 @@ JOURNAL_MARGIN_S = 24 * 3600
 _TRIM_EVERY_S = 600
 _MOST_RECORDS = 64
 _BATCH_BYTES = 8 << 20
+_FROM_FILES = "began with files"
 
 
 class Slot(Duty):
     def __init__(self, name: str, config: Config, cluster: Cluster, store: Store) -> None:
         super().__init__(f"{name} reader")
         self._reader_name, self._config, self._cluster, self._store = name, config, cluster, store
+        self._group = f"readers.{name}"
         self._next_trim_s = 0.0
+        self._paused = False
 
     def serve(self) -> None:
         self.beat(computing=True)
         reader = Reader(self._reader_name, self._config, self._store)
+        stamp = self._check_against_witness(reader)
         self._claim(reader.position)
         log.info("%s: starting at journal offset %d", self.name, reader.position.offset)
         with (
             closing(Publisher(self._cluster, self.stop)) as publisher,
             closing(self._journal_from(reader.position.offset)) as consumer,
-            Checkpoints(self, reader, publisher, self._store) as checkpoints,
+            Checkpoints(
+                self, reader, publisher, self._store, partial(self._witness, consumer, stamp)
+            ) as checkpoints,
         ):
             while not self.stop.is_set():
                 self.beat()
-                for records, end in _batches(consumer):
+                for records, end in () if self._pause_if_stuck() else _batches(consumer):
                     self.beat(computing=True)
                     if any(record.erase for record in records):
                         checkpoints.wait()  # Erasing reads the history back from the store.
@@ -56,6 +64,40 @@ class Slot(Duty):
                 checkpoints.take_if_due()
                 self._trim_if_due()
             checkpoints.take_last()
+
+    def _pause_if_stuck(self) -> bool:
+        """Read on through a short outage of the store. In a long one, changes would pile up."""
+        since_s = self.health().trouble_since_s
+        if not since_s or time.monotonic() - since_s < self._cluster.session_timeout_ms / 1000:
+            self._paused = False
+            return False
+        if not self._paused:
+            log.warning("%s: paused until a commit is stored", self.name)
+        self._paused = True
+        self.stop.wait(RETRY_S)
+        return True
+
+    def _witness(self, consumer: Consumer, stamp: str, offset: int) -> None:
+        place = TopicPartition(self._cluster.name("journal"), 0, offset, stamp)
+        consumer.commit(offsets=[place], asynchronous=True)
+
+    def _check_against_witness(self, reader: Reader) -> str:
+        """Report what the store has lost of the commits that Kafka saw. Return the next stamp."""
+        journal_key, position = (self._cluster.name("journal"), 0), reader.position
+        offset, stamp = self._cluster.committed(self._group).get(journal_key, (0, ""))
+        stored = bool(reader.world.scope.commit_id)
+        if not stored and stamp == _FROM_FILES:
+            raise StateError(
+                f"the store has lost the {self.name}'s state, which began with files that the "
+                "journal lacks; restore a backup, or start again in a new namespace"
+            )
+        # Another owner may have committed since the state was loaded.
+        if stored_position(self._store, self._reader_name).offset < offset:
+            log.warning(
+                "%s: the store has lost %s, up to journal offset %d; replaying the journal",
+                *(self.name, "commits" if stored else "all its state", offset),
+            )
+        return _FROM_FILES if stored and position.journal is None else stamp
 
     def _claim(self, position: Position) -> None:
         """Tie the state to this journal, which must hold all that the state lacks."""
@@ -76,7 +118,8 @@ class Slot(Duty):
 
     def _journal_from(self, offset: int) -> Consumer:
         settings = self._cluster.client_settings(
-            group_id=self._cluster.name("readers"),  # Required, though no group is joined.
+            group_id=self._cluster.name(self._group),  # It is never joined.
+            session_timeout_ms=self._cluster.session_timeout_ms,  # It bounds `close`.
             enable_auto_commit=False,
             auto_offset_reset="error",
             fetch_queue_backoff_ms=10,
@@ -97,9 +140,9 @@ class Slot(Duty):
             log.warning("%s: the journal was not trimmed: %s", self.name, error)
 
 
-def _batches(consumer: Consumer) -> list[tuple[list[journal.Record], int]]:
+def _batches(consumer: Consumer) -> Iterator[tuple[list[journal.Record], int]]:
     """Poll, and group the records into batches, each with the offset that follows it."""
-    batches, records, size = [], [], 0
+    records, size = [], 0
     messages = poll(consumer, _MOST_RECORDS)
     for message in messages:
         if error := message.error():
@@ -107,6 +150,5 @@ def _batches(consumer: Consumer) -> list[tuple[list[journal.Record], int]]:
         records.append(journal.decode(message.value() or b""))
         size += len(message)
         if size >= _BATCH_BYTES or message is messages[-1]:
-            batches.append((records, (message.offset() or 0) + 1))
+            yield records, (message.offset() or 0) + 1
             records, size = [], 0
-    return batches

@@ -2,9 +2,9 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -18,7 +18,6 @@ from stream.kafka.routing import Fetched
 
 log = logging.getLogger(__name__)
 
-Start = Literal["earliest", "latest"]
 _MOST_MESSAGES = 20_000
 
 
@@ -35,12 +34,19 @@ class Sources:
 
     A committed offset carries a stamp: the ids of its topic and of the journal that holds what
     is before it, and the event time reached, by which routers keep pace with each other.
+    A lane with no commit starts at its offset in `skipped`, or at its beginning.
     """
 
     def __init__(
-        self, cluster: Cluster, topics: Sequence[Topic], journal: Topic, start: Start
+        self,
+        cluster: Cluster,
+        topics: Sequence[Topic],
+        journal: Topic,
+        skipped: Mapping[str, int],
+        on_gap: str,
     ) -> None:
-        self._cluster, self._journal, self._start = cluster, journal, start
+        self._cluster, self._journal = cluster, journal
+        self._skipped, self._on_gap = skipped, on_gap
         self._topics = {topic.name: topic for topic in topics}
         self._of_events = partitions_of(topic for topic in topics if not topic.side)
         self._owned: dict[Partition, _Owned] = {}
@@ -167,13 +173,29 @@ class Sources:
         first, self._ends = self._cluster.first_offsets(keys), self._cluster.end_offsets(keys)
         committed, starts = self._committed(keys), {}
         for key in keys:
-            from_end = self._start == "latest" and key in self._of_events
-            offset, _ = committed.get(key, (self._ends[key] if from_end else 0, 0))
+            if key in committed:
+                offset, _ = committed[key]
+                self._check_held(key, offset, first[key], self._ends[key])
+            else:
+                offset = self._skipped.get(self._topics[key[0]].lane(key[1]), 0)
             starts[key] = min(max(offset, first[key]), self._ends[key])
         consumer.assign([TopicPartition(*key, offset) for key, offset in starts.items()])
         consumer.resume(partitions)  # A pause outlives the assignment that it was made in.
         self._owned = {key: _Owned(offset) for key, offset in starts.items()}
         log.info("router: reading %d partitions", len(starts))
+
+    def _check_held(self, key: Partition, offset: int, first: int, end: int) -> None:
+        """Name what the broker has dropped around a committed offset."""
+        if offset < first:
+            gap = f"offsets {offset} to {first - 1} were deleted before being read"
+        elif offset > end:
+            gap = f"the broker lost offsets {end} to {offset - 1}; new ones there will be skipped"
+        else:
+            return
+        gap = f"{key[0]} partition {key[1]}: {gap}"
+        if self._on_gap == "stop":
+            raise HabitusError(f'{gap}; set on_gap = "continue" to go on without them')
+        log.warning("router: %s", gap)
 
     def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._owned = {}

@@ -17,9 +17,8 @@ from stream.engine.reader import Reader
 from stream.kafka import security
 from stream.kafka.cluster import Cluster, Partition
 from stream.kafka.duty import Duty, Health
-from stream.kafka.router import Router
+from stream.kafka.router import Router, Start
 from stream.kafka.slot import Slot
-from stream.kafka.sources import Start
 
 log = logging.getLogger(__name__)
 
