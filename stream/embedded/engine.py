@@ -74,6 +74,7 @@ class Engine:
         self._await(
             lambda: self.waiting_rows < MOST_WAITING_ROWS,
             "the engine is too far behind to take more",
+            PATIENCE_S,
         )
         self.pushed = True
         offset = self._journal.append(record)
@@ -145,9 +146,7 @@ class Engine:
         )
         return offset
 
-    def _await(
-        self, done: Callable[[], bool], problem: str, patience_s: float = PATIENCE_S
-    ) -> None:
+    def _await(self, done: Callable[[], bool], problem: str, patience_s: float) -> None:
         deadline_s = time.monotonic() + patience_s
         while not done():
             self.check()

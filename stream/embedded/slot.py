@@ -13,7 +13,7 @@ from stream.kafka.checkpoints import Checkpoints
 from stream.kafka.duty import Duty
 
 _BATCH_ROWS = 50_000
-_GATHER_S = 0.1
+_GATHER_S = 0.5
 """A large batch costs less per event than many small ones, so a reader waits this long for more."""
 
 

@@ -29,8 +29,8 @@ export function signedBar(part) {
 }
 
 /** An area chart of `[seconds, value]` points, over the five minutes up to the last of them. */
-export function timeline(points, label, tone = "") {
-  const highest = roundedUp(Math.max(10, ...points.map(([, value]) => value)));
+export function timeline(points, label, leastScale, tone = "") {
+  const highest = roundedUp(Math.max(leastScale, ...points.map(([, value]) => value)));
   const end = points.at(-1)?.[0] ?? 0;
   const minutes = Math.min(5, Math.ceil((end - (points[0]?.[0] ?? 0)) / 60) || 1);
   const x = (at) => 100 - (100 * (end - at)) / (60 * minutes);

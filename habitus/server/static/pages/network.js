@@ -69,7 +69,7 @@ function ring(nodes, edges) {
       ),
     );
   });
-  return svg("svg", { class: "ring", viewBox: "-430 -430 860 860", role: "img", "aria-label": "Behaviour network" }, paths, dots);
+  return svg("svg", { class: "ring", viewBox: "-455 -455 910 910", role: "img", "aria-label": "Behaviour network" }, paths, dots);
 }
 
 /** Bend inwards, and to one side, so that opposite edges and loops stay apart. */
