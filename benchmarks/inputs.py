@@ -7,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from stream.files.outputs import Frames
 from stream.journal import Topic
 from stream.kafka.routing import Fetched, Routing
 
+_TRIES = 4
 _TYPES = ["canteen", "library", "store", "gym"]
 _TS = pl.col("at").dt.to_string("%Y-%m-%dT%H:%M:%SZ")
 _NATIVE = ["id", "user", _TS.alias("ts"), "type", "object", "value"]
@@ -113,13 +115,9 @@ def events(rows: int, first: int = 0) -> pl.DataFrame:
 
 
 def cpu_s(work: Callable[[], object]) -> float:
-    """The least of three tries."""
-    spent = []
-    for _ in range(3):
-        started = time.process_time()
-        work()
-        spent.append(time.process_time() - started)
-    return min(spent)
+    started = time.process_time()
+    work()
+    return time.process_time() - started
 
 
 def take_in(path: Path, config: Config) -> int:
@@ -129,21 +127,26 @@ def take_in(path: Path, config: Config) -> int:
         return sum(map(len, intake.events("")))
 
 
-def file_costs(rows: int, folder: Path) -> Iterator[tuple[str, float, float]]:
-    """Yield each form's CPU microseconds an event: to read it, and to run daily features on it."""
+def file_costs_us(rows: int, folder: Path) -> dict[str, list[float]]:
+    """Return each form's CPU time an event: to read it, and to run daily features on it."""
     table = events(rows)
+    works: list[Callable[[], object]] = []
     for name, (ending, columns, layout) in FORMS.items():
-        path = folder / f"events{ending}"
+        path, config = (
+            folder / f"{name}{ending}",
+            Config({"input": layout, "operators": ["features"]}),
+        )
         writer = {".jsonl": "ndjson"}.get(ending, ending[1:])
         getattr(table.select(columns), f"write_{writer}")(path)
-        yield name, *_costs_us(path, Config({"input": layout, "operators": ["features"]}), rows)
+        assert take_in(path, config) == rows
+        works += [partial(take_in, path, config), partial(run_features, path, config)]
+    # The forms take turns, so that a busy spell of the machine falls on all of them.
+    least_s = np.min([[cpu_s(work) for work in works] for _ in range(_TRIES)], axis=0)
+    return dict(zip(FORMS, (least_s / rows * 1e6).reshape(-1, 2).tolist(), strict=True))
 
 
-def _costs_us(path: Path, config: Config, rows: int) -> tuple[float, float]:
-    assert take_in(path, config) == rows
-    reading_s = cpu_s(lambda: take_in(path, config))
-    running_s = cpu_s(lambda: runner.run([path], {}, config, Frames()))
-    return reading_s / rows * 1e6, running_s / rows * 1e6
+def run_features(path: Path, config: Config) -> None:
+    runner.run([path], {}, config, Frames())
 
 
 def batch_cost_us(messages: int, *, in_headers: bool = False) -> float:
@@ -155,10 +158,10 @@ def batch_cost_us(messages: int, *, in_headers: bool = False) -> float:
     fetched = Fetched(topic, 0, 0, messages, list(range(messages)), values)
     if in_headers:
         fetched.headers = [[(f"ce_{k}", v.encode()) for k, v in row.items()] for row in rows]
-    routing, tries = Routing(Config({"input": layout}), [topic]), max(2000 // messages, 1)
-    now_us = time.time_ns() // 1000
-    spent_s = cpu_s(lambda: [[*routing.encoded_records([fetched], now_us)] for _ in range(tries)])
-    return spent_s / tries * 1e6
+    routing, now_us = Routing(Config({"input": layout}), [topic]), time.time_ns() // 1000
+    return (
+        min(cpu_s(lambda: [*routing.encoded_records([fetched], now_us)]) for _ in range(50)) * 1e6
+    )
 
 
 def growth(rows: int, folder: Path) -> str:
@@ -173,7 +176,7 @@ def growth(rows: int, folder: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=300_000)
+    parser.add_argument("--events", type=int, default=200_000)
     parser.add_argument("--growth", type=int, metavar="N", help="Read N, then 10 N events.")
     parser.add_argument("--read", type=Path, help="Only read this file.")
     asked = parser.parse_args()
@@ -187,11 +190,12 @@ def main() -> None:
         if asked.growth:
             print(*(growth(asked.growth * times, Path(folder)) for times in (1, 10)), sep="\n")
             return
-        costs = list(file_costs(asked.events, Path(folder)))
+        costs = file_costs_us(asked.events, Path(folder))
     print(f"{'CPU µs an event, and speed':30}{'reading':>15}{'with features':>15}")
-    for name, *spent in costs:
+    for name, spent in costs.items():
         ratios = (
-            f"{us:9.2f} {native / us:4.2f}×" for us, native in zip(spent, costs[0][1:], strict=True)
+            f"{us:9.2f} {native / us:4.2f}×"
+            for us, native in zip(spent, costs["native JSON Lines"], strict=True)
         )
         print(f"{name:30}{''.join(ratios)}")
     print(f"A fetch of ten messages: {batch_cost_us(10):.0f} µs")
