@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 from sklearn import ensemble, linear_model, pipeline, preprocessing
 
+from operators.hubs.calibration import class_lifts
 from operators.hubs.encoding import Inputs
-from operators.hubs.model import Model, likeliest
+from operators.hubs.model import Model
 from operators.hubs.record import Labelled
 from operators.hubs.summary import last_outcome, mean_outcome
 from operators.hubs.training import samples
@@ -46,7 +47,7 @@ def baselines(
         steps = pipeline.make_pipeline(preprocessing.StandardScaler(), rival)
         if target.classes:
             chances = steps.fit(rows, outcomes.argmax(1)).predict_proba(asked_rows)
-            predicted[name] = np.eye(target.width)[likeliest(chances, model.outline.class_shares)]
+            predicted[name] = chances * class_lifts(chances)
         else:
             predicted[name] = steps.fit(rows, outcomes[:, 0]).predict(asked_rows)[:, None]
     return {

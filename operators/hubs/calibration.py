@@ -24,16 +24,19 @@ class Calibration(msgspec.Struct, frozen=True):
     """The usual error at each knot, and then what having no past outcome adds to it."""
     errors: list[float] = []
     """The percentiles of the errors, in units of their usual size."""
+    lifts: list[float] = []
+    """What each class's probability is multiplied by when a label is picked."""
 
     @classmethod
     def fit(cls, linear: Array, network: Array, outcomes: Array, is_new: Array) -> Self:
         if outcomes.shape[1] > 1:
             # This also undoes the focal loss's pull towards even odds.
             def loss(shares: Array) -> float:
-                logits = shares[0] * linear + shares[1] * network
-                return float(-(special.log_softmax(logits, 1) * outcomes).sum(1).mean())
+                return float(-(special.log_softmax(both @ shares, 1) * outcomes).sum(1).mean())
 
-            return cls(*optimize.minimize(loss, [1.0, 0.5], bounds=[(0, 2), (0, 3)]).x.tolist())
+            both = np.stack([linear, network], 2)
+            shares = optimize.minimize(loss, [1.0, 0.5], bounds=[(0, 2), (0, 3)]).x
+            return cls(*shares.tolist(), lifts=class_lifts(special.softmax(both @ shares, 1)))
         agreement = (network * (outcomes - linear)).sum() / (np.square(network).sum() + 1e-12)
         share = float(np.clip(agreement, 0, 1))
         predicted = (linear + share * network)[:, 0]
@@ -61,6 +64,23 @@ class Calibration(msgspec.Struct, frozen=True):
     def _size(self, predicted: Array, is_new: Array) -> Array:
         size: Array = _basis(np.array(self.knots), predicted, is_new) @ self.sizes
         return size
+
+
+def class_lifts(chances: Array) -> list[float]:
+    """Find the lifts whose labels have the best macro-F1, if these probabilities are right.
+
+    Macro-F1 counts every class alike, so it pays to name a rare class before it is the likeliest.
+    """
+
+    def expected_f1(lifts: Array) -> float:
+        said = np.eye(len(lifts))[(chances * lifts).argmax(1)]
+        return float((2 * (said * chances).sum(0) / ((said + chances).sum(0) + 1e-9)).mean())
+
+    lifts = (chances.mean(0) + 1e-9) ** -0.5
+    for step in (2, 1.4, 1.2, 1.1):
+        for changed in np.eye(len(lifts)):
+            lifts = max((lifts * step ** (way * changed) for way in (0, 1, -1)), key=expected_f1)
+    return list(map(float, lifts))
 
 
 def _basis(knots: Array, predicted: Array, is_new: Array) -> Array:

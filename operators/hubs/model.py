@@ -31,7 +31,6 @@ class Outline(msgspec.Struct):
     stages: list[int]
     """The numbers of days after which it was trained. Each has a linear model and a calibration."""
     calibrations: list[Calibration] = []
-    class_shares: list[float] = []
     epochs: list[int] = []
     """The epoch at which each member was at its best."""
 
@@ -106,14 +105,14 @@ class Model(nn.Module):
     def predict(self, inputs: Inputs, risk: Risk | None) -> pl.DataFrame:
         """Return `value`, `low` and `high`, or `label` and `p`; and `p_risk` if there is a risk."""
         output, target = self(inputs).double().numpy(), self.target
+        calibration = self.outline.calibrations[self.stage(inputs)]
         if target.classes:
             chances = special.softmax(output, 1)
-            labels = likeliest(chances, self.outline.class_shares)
+            labels = (chances * calibration.lifts).argmax(1)
             columns = {"label": pl.Series(target.classes).gather(labels), "p": chances}
             if risk:
                 columns["p_risk"] = chances[:, np.equal(target.classes, str(risk.label))].sum(1)
             return pl.DataFrame(columns)
-        calibration = self.outline.calibrations[self.stage(inputs)]
         scaled, is_new = output[:, 0], inputs.past_count.numpy() == 0
         low, high = target.values(calibration.interval(scaled, is_new)).T
         columns = {"value": target.values(scaled), "low": low, "high": high}
@@ -136,9 +135,3 @@ class Model(nn.Module):
         model = cls(msgspec.json.decode(arrays.pop("outline").tobytes(), type=Outline))
         model.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
         return model.requires_grad_(False)
-
-
-def likeliest(chances: Array, class_shares: list[float]) -> Array:
-    """Pick each row's class. Rare classes get a lift, as macro-F1 counts every class alike."""
-    picked: Array = (chances / np.sqrt(class_shares)).argmax(1)
-    return picked

@@ -140,6 +140,7 @@ class Network(nn.Module):
         output = nn.Linear(_BLOCK_SIZE, encoding.target.width)
         for weight in output.parameters():  # An untrained network corrects nothing.
             nn.init.zeros_(weight)
+        self.thin = nn.Dropout(_DROPOUT)
         self.decoder = nn.Sequential(
             *(ResBlock(_BLOCK_SIZE if n else size, skip=variant.skips) for n in range(_BLOCKS)),
             nn.Dropout(_DROPOUT),
@@ -153,6 +154,6 @@ class Network(nn.Module):
         habits = self.attention(self.lstms(behaviors, inputs.context), profile)
         after_each = nn.functional.pad(self.trend(inputs.past)[0], (0, 0, 1, 0))
         trend = after_each[torch.arange(len(after_each)), inputs.past_count]
-        parts = [profile, habits, trend, self.social(inputs.embedding), hints]
+        parts = [profile, habits, trend, self.social(inputs.embedding), self.thin(hints)]
         output: Tensor = self.decoder(torch.cat(parts, 1))
         return output.tanh() if self._bounded else output

@@ -8,6 +8,7 @@ from operators.hubs.encoding import Encoding, Inputs
 from state.arrays import Array
 
 _HALF_LIVES = 4  # In the recent mean, the first day seen counts a sixteenth as much as the last.
+_PRIOR_DAYS = 0.25
 _COMPRESSION = 20.0  # Means are on a log scale from about one usual day in twenty.
 
 
@@ -20,8 +21,8 @@ class Summary:
     def __init__(self, encoding: Encoding) -> None:
         behaviors, width = len(encoding.widths), sum(encoding.widths)
         self._width = width
-        self._totals = torch.from_numpy(encoding.owners[:width] / np.float32(encoding.widths))
-        habits = [width, behaviors, behaviors] * 3
+        self._owners = torch.from_numpy(encoding.owners[:width])
+        habits = [width, behaviors, behaviors] * 3 + [width]
         profile, outcome = sum(encoding.profile_widths), encoding.target.width
         sizes = [*habits, profile, *encoding.reaction_widths, 2 + behaviors, outcome, outcome]
         self.groups: Array = np.repeat(np.arange(len(sizes)), sizes)
@@ -32,8 +33,14 @@ class Summary:
         recency = 0.5 ** (torch.arange(length).flip(0) * _HALF_LIVES / length)
         weights = inputs.context[:, None, :, 0] * torch.stack([torch.ones(length), recency])
         means = weights / weights.sum(2, keepdim=True).clamp(min=1e-9) @ inputs.days
-        mean, recent = torch.cat([means, means[..., : self._width] @ self._totals], 2).unbind(1)
-        habits = [mean, torch.asinh(_COMPRESSION * mean), recent - mean]
+        vectors, shares = means[..., : self._width], means[..., self._width :]
+        pooled = vectors @ self._owners / self._owners.sum(0)
+        mean, recent = torch.cat([means, pooled], 2).unbind(1)
+        # What a behaviour is like on the days when it occurs, such as the mark of a test. It is
+        # drawn a little towards the usual, which is 1.
+        prior = _PRIOR_DAYS / length
+        intensity = (vectors[:, 0] + prior) / (shares[:, 0] @ self._owners.T + prior)
+        habits = [mean, torch.asinh(_COMPRESSION * mean), recent - mean, intensity.asinh()]
         others = [inputs.profile, inputs.reactions, inputs.company]
         return torch.cat([*habits, *others, last_outcome(inputs), mean_outcome(inputs)], 1)
 

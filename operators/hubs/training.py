@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import swa_utils
 
 from operators.hubs.calibration import Calibration
 from operators.hubs.encoding import Encoding, Inputs
@@ -77,7 +78,6 @@ def fit(
             model.outline.epochs.append(epoch)
         folds = [torch.nonzero(fold == number)[:, 0] for number in range(settings.members)]
         model.outline.calibrations = [_calibrate(model, s, outcomes, folds) for s in stages]
-    model.outline.class_shares = outcomes.mean(0).tolist() if model.target.classes else []
     return model.requires_grad_(False)
 
 
@@ -137,29 +137,32 @@ def loss(output: Tensor, outcomes: Tensor) -> Tensor:
     return -((1 - log_chance.exp()).pow(_FOCUS) * log_chance).mean()
 
 
-def optimizer_for(network: nn.Module) -> torch.optim.Optimizer:
-    return torch.optim.AdamW(
-        network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
-    )
+class Learner:
+    """Trains a network, and keeps the running mean of its weights, which is steadier."""
 
+    def __init__(self, network: nn.Module, outcomes: Tensor, batch_size: int) -> None:
+        self._network, self._outcomes, self._batch_size = network, outcomes, batch_size
+        self._optimizer = torch.optim.AdamW(
+            network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
+        )
+        about_an_epoch = swa_utils.get_ema_multi_avg_fn(max(1 - batch_size / len(outcomes), 0))
+        self._mean = swa_utils.AveragedModel(network.eval(), multi_avg_fn=about_an_epoch)
 
-def run_epoch(
-    network: nn.Module,
-    optimizer: torch.optim.Optimizer,
-    stages: Sequence[Stage],
-    outcomes: Tensor,
-    batches: Sequence[Tensor],
-) -> None:
-    """Take a step for each batch of rows, at a stage drawn for it."""
-    network.train()
-    for rows, drawn in zip(batches, torch.randint(len(stages), (len(batches),)), strict=True):
-        stage = stages[drawn]
-        optimizer.zero_grad()
-        output = _softened(stage.linear[rows]) + stage.corrections(network, rows)
-        torch.autograd.backward(loss(output, outcomes[rows]))
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
-        optimizer.step()
-    network.eval()
+    def epoch(self, stages: Sequence[Stage], rows: Tensor) -> nn.Module:
+        """Take a step for each batch, at a stage drawn for it. Return the mean network."""
+        network = self._network.train()
+        batches = rows[torch.randperm(len(rows))].split(self._batch_size)
+        for batch, drawn in zip(batches, torch.randint(len(stages), (len(batches),)), strict=True):
+            stage = stages[drawn]
+            self._optimizer.zero_grad()
+            output = _softened(stage.linear[batch]) + stage.corrections(network, batch)
+            torch.autograd.backward(loss(output, self._outcomes[batch]))
+            nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+            self._optimizer.step()
+            self._mean.update_parameters(network)
+        network.eval()
+        mean: nn.Module = self._mean.module
+        return mean
 
 
 def _softened(linear: Tensor) -> Tensor:
@@ -198,16 +201,14 @@ def _fit_member(
 ) -> int:
     """Train until the held-out loss stops falling, go back to the best epoch, and return it."""
     learning, checking = torch.nonzero(~held_out)[:, 0], torch.nonzero(held_out)[:, 0]
-    optimizer = optimizer_for(network)
-    batch_size = min(BATCH_SIZE, max(len(learning) // 12, 16))
+    learner = Learner(network, outcomes, min(BATCH_SIZE, max(len(learning) // 12, 16)))
     best_loss, best_epoch, best_weights = np.inf, 0, network.state_dict()
     for epoch in range(1, max_epochs + 1):
-        batches = learning[torch.randperm(len(learning))].split(batch_size)
-        run_epoch(network, optimizer, stages, outcomes, batches)
-        output = _softened(main.linear[checking]) + _corrections(network, main, checking)
+        mean = learner.epoch(stages, learning)
+        output = _softened(main.linear[checking]) + _corrections(mean, main, checking)
         if (now := float(loss(output, outcomes[checking]))) < best_loss:
             best_loss, best_epoch = now, epoch
-            best_weights = {name: weight.clone() for name, weight in network.state_dict().items()}
+            best_weights = {name: weight.clone() for name, weight in mean.state_dict().items()}
         progress(epoch / (best_epoch + _PATIENCE))
         if epoch == best_epoch + _PATIENCE:
             break
