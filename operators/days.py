@@ -1,6 +1,7 @@
 """Event time. Instants are microseconds since 1970 in UTC; days are local dates, counted alike."""
 
 from datetime import date, timedelta
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,28 @@ SECOND_US = 1_000_000
 MINUTE_US = 60 * SECOND_US
 HOUR_US = 60 * MINUTE_US
 DAY_US = 24 * HOUR_US
+_FEW_DAYS = 32
 _EPOCH = date(1970, 1, 1)
 
 
 def local_us(ts_us: Array, timezone: str) -> Array:
     """Return what the zone's clocks showed at each instant, in microseconds since 1970."""
+    if len(ts_us):
+        first_day, last_day = int(ts_us.min()) // DAY_US, int(ts_us.max()) // DAY_US + 1
+        if last_day - first_day <= _FEW_DAYS:  # Usually the offset is the same throughout.
+            offsets_us = {_offset_us(day, timezone) for day in range(first_day, last_day + 1)}
+            if len(offsets_us) == 1:
+                return ts_us + offsets_us.pop()
+    return _convert(ts_us, timezone)
+
+
+@lru_cache(4096)
+def _offset_us(day: int, timezone: str) -> int:
+    """Return the zone's offset at the start of a day of UTC."""
+    return int(_convert(np.array([day * DAY_US]), timezone)[0]) - day * DAY_US
+
+
+def _convert(ts_us: Array, timezone: str) -> Array:
     zoned = pl.Series(ts_us, dtype=pl.Int64).cast(pl.Datetime("us", timezone))
     return np.array(zoned.dt.replace_time_zone(None).to_physical())
 

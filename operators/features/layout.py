@@ -58,17 +58,19 @@ class Layout:
 
     def vectors(self, matrix: Array) -> pl.Series:
         """Turn each row of a matrix into a map from behaviour to vector."""
-        by_width: dict[int, list[str]] = {}
-        for name, columns in self.columns.items():
-            by_width.setdefault(len(columns), []).append(name)
-        entries = []
-        for width, names in by_width.items():
-            block = matrix[:, [column for name in names for column in self.columns[name]]]
-            values = pl.Series(block.ravel()).reshape((-1, width)).arr.to_list()
-            keys = pl.Series(names).gather(np.tile(np.arange(len(names)), len(matrix)))
-            pairs = pl.DataFrame({"key": keys, "value": values}).to_struct(f"width {width}")
-            entries.append(pairs.reshape((-1, len(names))).arr.to_list())
-        return pl.DataFrame(entries).select(pl.concat_list(pl.all()).list.to_map()).to_series()
+        rows, spans = len(matrix), list(self.columns.values())
+        lists: list[pl.Series] = []
+        place = np.empty((rows, len(spans)), np.int64)
+        for width in {len(span) for span in spans}:  # Lists of one length are made in one step.
+            alike = [index for index, span in enumerate(spans) if len(span) == width]
+            block = matrix.take([column for index in alike for column in spans[index]], axis=1)
+            place[:, alike] = sum(map(len, lists)) + np.arange(rows * len(alike)).reshape(rows, -1)
+            lists.append(pl.Series(block.ravel()).reshape((-1, width)).arr.to_list())
+        entries = {
+            "key": pl.Series(list(self.columns)).gather(np.tile(np.arange(len(spans)), rows)),
+            "value": pl.concat(lists, rechunk=True).gather(place.ravel()),
+        }
+        return pl.DataFrame(entries).to_struct().reshape(place.shape).arr.to_list().list.to_map()
 
 
 @kernel

@@ -65,6 +65,7 @@ class Gate:
         self._ledger = world.scope.add(Document("gate.ledger", Ledger()))
         self.tombstones = Tombstones(world.scope)
         self.identities = Identities(world)
+        self._known_types = pl.Enum([])  # A cache of `world.types`, which polars can match against.
         self._offsets = Offsets(world.scope)
         self._watermark = Watermark(world.scope, idle_after_us)
         self._seen = SeenEvents(world.scope, world.settings.late_horizon.days)
@@ -186,13 +187,16 @@ class Gate:
 
     def _type_codes(self, texts: pl.Series) -> Array:
         """Return each type's code, or -1 for new types past the limit."""
-        types, listed = self._world.types, texts.to_list()
-        codes = types.find(listed)
-        if (codes >= 0).all():
-            return codes
-        new = texts.filter(codes < 0).unique(maintain_order=True)
-        types.intern(new.head(MOST_TYPES - len(types)).to_list())
-        return types.find(listed)
+        codes = texts.cast(self._known_types, strict=False).to_physical()
+        if codes.has_nulls():
+            types = self._world.types
+            unmatched = texts.filter(codes.is_null()).unique(maintain_order=True)
+            new = unmatched.filter(types.find(unmatched.to_list()) < 0)
+            types.intern(new.head(MOST_TYPES - len(types)).to_list())
+            self._known_types = pl.Enum(types.texts(np.arange(len(types))))
+            codes = texts.cast(self._known_types, strict=False).to_physical()
+            codes = codes.cast(pl.Int32).fill_null(-1)
+        return codes.to_numpy().astype(np.int32)
 
     def _reject(self, rows: pl.DataFrame) -> Iterator[Step]:
         if len(rows):

@@ -13,7 +13,7 @@ from stream.rejections import rejections
 
 
 class Waiting:
-    """The events of some records, as arrays. `rows` are indices of them."""
+    """The events of some records, as arrays. `rows` are rising indices of them."""
 
     def __init__(self, frames: Sequence[pl.DataFrame], timezone: str) -> None:
         self._frame = pl.concat(frames, rechunk=True) if frames else pl.DataFrame()
@@ -31,10 +31,13 @@ class Waiting:
 
     def column(self, name: str) -> Array:
         if name not in self._arrays:
-            self._arrays[name] = self._frame[name].fill_null(0).to_numpy()
+            values = self._frame[name].to_numpy()  # Only `value` has nulls, which become NaN.
+            self._arrays[name] = np.nan_to_num(values) if values.dtype.kind == "f" else values
         return self._arrays[name]
 
     def texts(self, name: str, rows: Array) -> pl.Series:
+        if len(rows) and rows[-1] - rows[0] == len(rows) - 1:  # None has been rejected.
+            return self._frame[name].slice(rows[0], len(rows))
         return self._frame[name].gather(rows)
 
     def batch(self, rows: Array, users: Array, types: Array, open_day: int) -> Batch:
