@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from habitus.rates import estimate_rates, overdue_users
     from habitus.scoring import models, score, train
     from habitus.simulator import Campus, simulate
+    from habitus.starter import starter_config
 
 # These are imported on first use, since some bring in libraries that take seconds to load.
 _MODULES = {
@@ -25,6 +26,7 @@ _MODULES = {
     "habitus.rates": ("estimate_rates", "overdue_users"),
     "habitus.scoring": ("models", "score", "train"),
     "habitus.simulator": ("Campus", "simulate"),
+    "habitus.starter": ("starter_config",),
 }
 
 __all__ = [
@@ -56,6 +58,7 @@ __all__ = [
     "run",
     "score",
     "simulate",
+    "starter_config",
     "train",
     "user",
 ]

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri
 
-from operators.activity.accuracy import LiveAccuracy
+from operators.accuracy import Accuracy, Measure
 from operators.activity.nowcast import Nowcast
 from operators.activity.observation import Roster, active_users, daily_features
 from operators.activity.options import Options
@@ -26,6 +26,10 @@ ACTIVITY: Schema = {
     "kind": pl.String,
     "hour": pl.Int64,
     "p": pl.Float64,
+}
+_MEASURES = {
+    "activity": Measure("log-loss", "each user's recent rate"),
+    "nowcast": Measure("log-loss", "that morning's forecast"),
 }
 
 
@@ -55,7 +59,7 @@ class Activity(Operator):
         self.social = Social(world.scope, self.personal, multi_feature=self._multi_feature)
         self.readout = Readout(world.scope, self.personal)
         self.nowcast = Nowcast(world.scope, self.social)
-        self._accuracy = LiveAccuracy(world.scope)
+        self._accuracy = Accuracy(world.scope, self.name, _MEASURES)
 
     def restore(self) -> None:
         self.social.restore()
@@ -86,6 +90,12 @@ class Activity(Operator):
         probability = float(_probability(forecasts["score"][user]))
         return {"activity": {"day": day_text(forecasts["day"][user]), "p": probability}}
 
+    def _judge(self, name: str, outcomes: Array, scores: Array, baseline_scores: Array) -> None:
+        """Score a day's probits wherever `outcomes` is not 0."""
+        known = np.flatnonzero(outcomes)
+        losses = (-log_ndtr(outcomes[known] * z[known]).sum() for z in (scores, baseline_scores))
+        self._accuracy.add(name, len(known), *losses)
+
     def _observe(self, day: int, roster: Roster, events: Events) -> None:
         users, forecasts = roster.users, self.readout.forecasts
         self.social.keep_among(forecasts["made"])  # Someone may have retired since the forecast.
@@ -103,8 +113,8 @@ class Activity(Operator):
         sample = outcomes * ~(is_new | outage)
 
         own_rates = ndtri(self.personal.rows["rate"][users])
-        self._accuracy.score("activity", sample, scores, own_rates)
-        self._accuracy.score("nowcast", *self.nowcast.observe(roster, sample))
+        self._judge("activity", sample, scores, own_rates)
+        self._judge("nowcast", *self.nowcast.observe(roster, sample))
         self.social.rate_strengths(day, roster, scores, sample)
         self.readout.observe(users, sample)
         self.personal.observe(day, users, scores, outcomes, features)

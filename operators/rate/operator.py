@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
+from operators.accuracy import Accuracy, Measure
 from operators.base import RECORD, Day, Events, Operator, Outputs, Schema, World, records
 from operators.days import DAY_US, day_text
-from operators.rate.accuracy import Accuracy
 from operators.rate.behaviors import Behaviors
 from operators.rate.casebook import Casebook
 from operators.rate.cases import GAPS, MIN_EPISODES
@@ -42,6 +42,10 @@ SCHEMA: Schema = {
 }
 _NOTABLE_CHANGE = 0.2
 _LEAST_P = 1e-9
+_MEASURES = {
+    "rate": Measure("top-1", "the most common class", decay=0.5),  # Scored once a period.
+    "next-episode": Measure("log-loss", "everyone's gaps, pooled"),
+}
 
 
 class Rate(Operator):
@@ -61,7 +65,7 @@ class Rate(Operator):
         self.tracks = Tracks(world.scope)
         self._clock = Clock(world)
         self._returns = Returns(world.scope)
-        self._accuracy = Accuracy(world.scope)
+        self._accuracy = Accuracy(world.scope, self.name, _MEASURES)
 
     def restore(self) -> None:
         self.behaviors.restore()

@@ -58,7 +58,7 @@ class Model(NamedTuple):
     pace: float
     """How many events one of this shard's own stands for, in tuning that only they can do."""
     tally: Array
-    """The fields of `Accuracy`, in order."""
+    """The fields of `Sums`, in order."""
 
 
 class Users(NamedTuple):

@@ -7,10 +7,11 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from operators.accuracy import Accuracy, Sums
 from operators.base import RECORD, Batch, Operator, Outputs, Schema, World
 from operators.days import ts_text
 from operators.sequence import history
-from operators.sequence.accuracy import Accuracy
+from operators.sequence.accuracy import measure
 from operators.sequence.index import ABSENT
 from operators.sequence.kneser_ney import FIRST_DISCOUNT, FIRST_STRENGTH, LEVEL, ORDERS
 from operators.sequence.mixture import (
@@ -77,7 +78,8 @@ class NextAction(Operator):
             [1 / 3] * 3, [[FIRST_DISCOUNT] * ORDERS] * 2, [[FIRST_STRENGTH] * ORDERS] * 2
         )
         self._parameters = world.scope.add(Document("sequence.parameters", first))
-        self._accuracy = world.scope.add(Document("sequence.accuracy", Accuracy()))
+        measures = {"next-action": measure(self._options.merge_repeats)}
+        self._accuracy = Accuracy(world.scope, self.name, measures)
         self._restored = False
 
     def restore(self) -> None:
@@ -105,7 +107,7 @@ class NextAction(Operator):
         self._symbols.erase(key)
 
     def report(self) -> dict[str, Any]:
-        return self._accuracy.value.report(self._options.merge_repeats)
+        return self._accuracy.report()
 
     def describe(self, user: int) -> dict[str, Any]:
         walk, actions = self._users["walk"][user], self._users["actions"][user]
@@ -146,7 +148,7 @@ class NextAction(Operator):
         levels, weights = np.zeros((2, ORDERS), LEVEL), np.array(parameters.weights)
         levels["discount"], levels["strength"] = parameters.discounts, parameters.strengths
         merge_repeats, pace = self._options.merge_repeats, float(min(self.world.shard[1], MAX_PACE))
-        tally = np.array(msgspec.structs.astuple(self._accuracy.value))
+        tally = np.array(msgspec.structs.astuple(self._accuracy["next-action"]))
         model = Model(levels[0], levels[1], weights, merge_repeats, history.MAX_STEPS, pace, tally)
         answers = Answers(
             np.zeros(size, np.int64),
@@ -161,7 +163,7 @@ class NextAction(Operator):
         self._parameters.value = Parameters(
             weights.tolist(), levels["discount"].tolist(), levels["strength"].tolist()
         )
-        self._accuracy.value = Accuracy(*tally.tolist())
+        self._accuracy["next-action"] = Sums(*tally.tolist())
         # Rounding down keeps the sum within 1; the nudge keeps an exact half from being 0.499999.
         answers.p[:] = np.floor(answers.p * _MILLION + 1e-6) / _MILLION
         latest = np.flatnonzero(owned & (answers.number == users.walks["events"][batch.user]))
