@@ -1,22 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench services services-down
+.PHONY: demo test lint faults bench services services-down
 
-demo: $(INSTALLED)
+demo: .venv/.product
 	@$(BIN)/habitus demo
 
-test: $(INSTALLED)
+test: .venv/.dev
 	$(BIN)/pytest
 
-lint: $(INSTALLED)
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(INSTALLED)
+faults: .venv/.dev
+	$(BIN)/python -m tests.faults
+
+bench: .venv/.dev
 	$(BIN)/python -m benchmarks
 
 services:
@@ -25,8 +27,12 @@ services:
 services-down:
 	@$(PYTHON) -m tools.services down
 
-$(INSTALLED): pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "Habitus needs Python 3.11 or later: make PYTHON=python3.11 ...")'
+.venv/.product: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Habitus needs Python 3.11 or later; name one with PYTHON=...")'
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[train]'
+	@touch $@
+
+.venv/.dev: .venv/.product
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@
