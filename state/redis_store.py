@@ -125,9 +125,9 @@ class RedisStore:
                         pipeline.hgetall(self._key(scope, bucket))
                     else:
                         pipeline.hmget(self._key(scope, bucket), list(keys))
-                *replies, head = pipeline.get(self._key(scope)).execute()
-            if head == replies[0]:
-                return replies
+                before, *replies, after = pipeline.get(self._key(scope)).execute()
+            if before == after:
+                return [before, *replies]
 
     def _commit_together(self, commits: Sequence[Commit]) -> None:
         keys = [self._key(commit.scope) for commit in commits]

@@ -1,10 +1,13 @@
 """One deployment's topics on a Kafka cluster, and the administration of them."""
 
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from confluent_kafka import KafkaError
+from confluent_kafka.admin import AdminClient
 from kafka import KafkaAdminClient, TopicPartition
 from kafka import errors as kafka_errors
 from kafka.admin import ConfigResource, OffsetSpec
@@ -21,7 +24,11 @@ _EMITTED = (name for model in MODELS.values() for operator in model for name in 
 OUTPUTS = (*_EMITTED, "scores", "rejected")
 LARGEST_MESSAGE_BYTES = 16 << 20
 TIMEOUT_MS = 10_000
-_BOOTSTRAP_TIMEOUT_MS = 5_000
+_RECONNECTING_S = 3
+_REFUSALS = {
+    KafkaError._AUTHENTICATION: "refused the credentials",
+    KafkaError._SSL: "failed the TLS handshake",
+}
 _BATCH_BYTES = 1_000_000
 _ROOMY = {"max.message.bytes": str(LARGEST_MESSAGE_BYTES + (1 << 20))}
 
@@ -40,19 +47,16 @@ class Cluster:
         self.session_timeout_ms = config.engine.session_timeout.us // 1000
         self._live_readers = config.engine.live_readers
         self._lock = threading.Lock()
+        settings = self.kafka_python_settings()
+        self._probe()
         with self.errors():
             try:
                 self._admin = KafkaAdminClient(
-                    **self.kafka_python_settings(),
-                    bootstrap_timeout_ms=_BOOTSTRAP_TIMEOUT_MS,
+                    **settings,
+                    bootstrap_timeout_ms=TIMEOUT_MS,
                     request_timeout_ms=TIMEOUT_MS,
                     reconnect_backoff_max_ms=1000,
                 )
-            except kafka_errors.KafkaTimeoutError as error:  # It hides why a handshake failed.
-                raise UnavailableError(
-                    f"cannot reach Kafka at {self.address} over {self.security.protocol}; "
-                    "check the address, and the TLS and SASL settings under [kafka]"
-                ) from error
             except ValueError as error:
                 raise SettingsError(f"kafka: expected host:port, got {address!r}") from error
 
@@ -159,12 +163,30 @@ class Cluster:
         """Turn kafka-python's errors into ours."""
         try:
             yield
-        except kafka_errors.SaslAuthenticationFailedError as error:
-            raise HabitusError(f"Kafka at {self.address} refused the credentials") from error
         except kafka_errors.KafkaError as error:
-            if error.retriable or isinstance(error, kafka_errors.KafkaTimeoutError):
+            # The client's own errors, such as finding no leader, pass whatever it says of them.
+            if error.retriable or not isinstance(error, kafka_errors.BrokerResponseError):
                 raise UnavailableError(f"cannot reach Kafka at {self.address}: {error}") from error
             raise HabitusError(f"Kafka at {self.address} refused: {error}") from error
+
+    def _probe(self) -> None:
+        """Say why there is no connection, which kafka-python keeps to its log."""
+        errors: list[KafkaError] = []
+        settings = self.client_settings()
+        settings.update(error_cb=errors.append, log_level=0)
+        client = AdminClient(settings)
+        answer, started_s = client.describe_cluster(), time.monotonic()
+        while not answer.done() or answer.exception():
+            client.poll(0.02)
+            for error in errors:
+                if refusal := _REFUSALS.get(error.code()):
+                    raise HabitusError(f"Kafka at {self.address} {refusal}: {error.str()}")
+            if time.monotonic() - started_s > (_RECONNECTING_S if errors else TIMEOUT_MS / 1000):
+                cause = errors[0].str() if errors else "no answer"
+                raise UnavailableError(
+                    f"cannot reach Kafka at {self.address}: {cause}; "
+                    "check the address, and whether it needs TLS or SASL under [kafka]"
+                )
 
     def _offsets(self, specs: Mapping[Partition, int]) -> dict[Partition, int]:
         asked = {TopicPartition(*partition): spec for partition, spec in specs.items()}

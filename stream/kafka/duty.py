@@ -33,7 +33,7 @@ class Duty(threading.Thread, ABC):
         super().__init__(name=name, daemon=True)
         self.stop = threading.Event()
         self.failure: Exception | None = None
-        self._trouble: str | None = None
+        self._troubles: set[str] = set()
         self._trouble_since_s: float | None = None
         self.beat()
 
@@ -60,14 +60,17 @@ class Duty(threading.Thread, ABC):
         return Health(*self._progress, self._trouble_since_s)
 
     def report(self, error: Exception | None) -> None:
-        """Log trouble when it begins or changes, and with None, when it ends."""
-        trouble = None if error is None else str(error)
-        if trouble and trouble != self._trouble:
+        """Log each trouble of an outage once, and with None, its end."""
+        if error is None:
+            if self._troubles:
+                log.info("%s: working again", self.name)
+            self._troubles, self._trouble_since_s = set(), None
+            return
+        trouble = error.args[0].str() if isinstance(error, KafkaException) else str(error)
+        if trouble not in self._troubles:
             log.warning("%s: %s; trying again", self.name, trouble)
-        elif self._trouble and not trouble:
-            log.info("%s: working again", self.name)
-        self._trouble = trouble
-        self._trouble_since_s = (self._trouble_since_s or time.monotonic()) if trouble else None
+        self._troubles.add(trouble)
+        self._trouble_since_s = self._trouble_since_s or time.monotonic()
 
 
 def poll(consumer: Consumer, most: int) -> list[Message]:

@@ -134,8 +134,10 @@ class Slot(Duty):
             return
         self._next_trim_s = time.monotonic() + _TRIM_EVERY_S
         try:
-            needed = min(stored_position(self._store, name).offset for name in self._config.readers)
-            self._cluster.trim_journal(needed, int((time.time() - JOURNAL_MARGIN_S) * 1000))
+            positions = (stored_position(self._store, name) for name in self._config.readers)
+            oldest = min(positions, key=lambda position: position.offset)
+            since_ms = oldest.arrival_us // 1000 - JOURNAL_MARGIN_S * 1000
+            self._cluster.trim_journal(oldest.offset, max(since_ms, 0))
         except HabitusError as error:
             log.warning("%s: the journal was not trimmed: %s", self.name, error)
 

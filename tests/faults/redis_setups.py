@@ -106,18 +106,34 @@ class Sharded(ExitStack):
 
     def __init__(self, folder):
         super().__init__()
-        buses = [services.free_port() for _ in range(3)]
-        self.servers = [
-            self.enter_context(
-                services.Redis(
-                    folder / str(bus), settings=["cluster-enabled yes", f"cluster-port {bus}"]
-                )
-            )
-            for bus in buses
-        ]
-        first, nodes = self.servers[0], [client(server) for server in self.servers]
-        for node, low, high in zip(nodes, (0, 5461, 10922), (5460, 10921, 16383), strict=True):
-            node.execute_command("CLUSTER", "ADDSLOTSRANGE", low, high)
-            node.execute_command("CLUSTER", "MEET", "127.0.0.1", first.port, buses[0])
-        wait_for(lambda: all(n.cluster("info")["cluster_state"] == "ok" for n in nodes), "slots")
-        self.url = f"redis+cluster://127.0.0.1:{first.port}"
+        self._folder, self._bus, self.servers = folder, services.free_port(), []
+        for low, high in [(0, 5460), (5461, 10921), (10922, 16383)]:
+            client(self._add_server()).execute_command("CLUSTER", "ADDSLOTSRANGE", low, high)
+        self._await_agreement()
+        self.url = f"redis+cluster://127.0.0.1:{self.servers[0].port}"
+
+    def fail_over(self):
+        """Give the primary with the most keys a replica, kill it, and promote the replica."""
+        primary = max(self.servers, key=lambda server: client(server).dbsize())
+        replica = client(self._add_server())
+        self._await_agreement()
+        replica.execute_command("CLUSTER", "REPLICATE", client(primary).cluster("myid"))
+        wait_for(lambda: replica.info("replication")["master_link_status"] == "up", "the replica")
+        primary.stop(signal.SIGKILL)
+        self.servers.remove(primary)
+        replica.execute_command("CLUSTER", "FAILOVER", "TAKEOVER")
+
+    def _add_server(self):
+        bus = services.free_port() if self.servers else self._bus
+        settings = ["cluster-enabled yes", f"cluster-port {bus}", "repl-diskless-sync-delay 0"]
+        server = self.enter_context(services.Redis(self._folder / str(bus), settings=settings))
+        self.servers.append(server)
+        first = self.servers[0]
+        client(server).execute_command("CLUSTER", "MEET", "127.0.0.1", first.port, self._bus)
+        return server
+
+    def _await_agreement(self):
+        def agreed():
+            return all(client(s).cluster("info")["cluster_state"] == "ok" for s in self.servers)
+
+        wait_for(agreed, "every slot to have a server")

@@ -19,6 +19,7 @@ FAULTS = {
     Replicated: (*ANYWHERE, "fail over"),
 }
 """The faults that can strike a deployment, by its kind of Redis."""
+_FED_TWICE = ("freeze", "scale", "restart Redis")
 
 
 def weather(folder, kafka, feed, setup, faults, *, seed, live_readers, say=print):
@@ -32,7 +33,8 @@ def weather(folder, kafka, feed, setup, faults, *, seed, live_readers, say=print
             folder, kafka, redis.url, feed.settings, partitions=4, live_readers=live_readers
         )
         stack.enter_context(deployment)
-        storm = Storm(deployment, kafka, redis, feed.lines, len(faults), random.Random(seed))
+        feeds = sum(1 + (fault in _FED_TWICE) for fault in faults)
+        storm = Storm(deployment, kafka, redis, feed.lines, feeds, random.Random(seed))
         for fault in faults:
             started_s = time.monotonic()
             storm.strike(fault)
@@ -49,9 +51,9 @@ def weather(folder, kafka, feed, setup, faults, *, seed, live_readers, say=print
 class Storm:
     """Each fault strikes while new events are on their way, and most before the last has healed."""
 
-    def __init__(self, deployment, kafka, redis, lines, faults, draws):
+    def __init__(self, deployment, kafka, redis, lines, feeds, draws):
         self._deployment, self._kafka, self._redis, self._draws = deployment, kafka, redis, draws
-        self._lines, self._share = lines, len(lines) // (faults + 1) // 2
+        self._lines, self._share = lines, len(lines) // (feeds + 2)
         self._strikes = {
             **{f"kill when {step}": partial(self._kill_when, step) for step in STEPS},
             "kill": self._kill,

@@ -159,10 +159,10 @@ def test_kafka_refusals_name_their_cause(secure_kafka, pem):
     login = {"username": "habitus", "password": SECRET, "ca_file": str(pem["cert"])}
     cases = [
         (secure_kafka.sasl, login | {"sasl_mechanism": "SCRAM-SHA-512", "password": WRONG}, "cred"),
-        (secure_kafka.sasl, login | {"sasl_mechanism": "SCRAM-SHA-256"}, "[kafka]"),
-        (secure_kafka.sasl, login | {"ca_file": None, "tls": True}, "[kafka]"),
-        (secure_kafka.sasl, {}, "[kafka]"),
-        (secure_kafka.mutual, {"ca_file": login["ca_file"]}, "[kafka]"),
+        (secure_kafka.sasl, login | {"sasl_mechanism": "SCRAM-SHA-256"}, "mechanism"),
+        (secure_kafka.sasl, login | {"ca_file": None, "tls": True}, "certificate"),
+        (secure_kafka.sasl, {}, "needs TLS"),
+        (secure_kafka.mutual, {"ca_file": login["ca_file"]}, "certificate"),
     ]
     with ThreadPoolExecutor(len(cases)) as threads:
         refusals = [threads.submit(refusal, Cluster, a, Config({"kafka": k})) for a, k, _ in cases]

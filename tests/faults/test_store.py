@@ -8,6 +8,7 @@ import pytest
 from state import redis_store
 from state.connect import open_store
 from state.store import Changes, Commit
+from stream.kafka import slot
 from stream.lookup import describe_user
 from tests.faults.deployment import habitus, write_lines, written
 from tests.faults.events import crowd, daily, event, first_hour
@@ -242,18 +243,30 @@ def test_every_commit_stays_in_one_slot_of_a_redis_cluster(deploy, feed, tmp_pat
         assert_same(found, feed.clean)
         assert found.records["friendships"] and "CROSSSLOT" not in worker.log
 
-        for server in cluster.servers:
-            server.stop(signal.SIGKILL)
-        deployment.logged(worker, "cannot reach Redis")
-        for server in cluster.servers:
-            server.start()
-        deployment.produce([b"one more"])
-        deployment.catch_up()
         deployment.cli("backup", "backup")
         origin = "--from-namespace", deployment.namespace
         deployment.cli("restore", "backup", *origin, env={"HABITUS_NAMESPACE": "copy"})
         with closing(open_store(cluster.url, "copy")) as copy:
-            assert_same(feed.results(copy, deployment.messages), deployment.results(feed))
+            assert_same(feed.results(copy, deployment.messages), found)
+
+        cluster.fail_over()
+        deployment.produce([b"one more"])
+        deployment.catch_up()
+
+
+def test_the_journal_is_trimmed_a_margin_behind_the_slowest_reader(deploy, monkeypatch):
+    deployment = deploy()
+    worker = deployment.start()
+    deployment.wait(lambda: min(deployment.position(n).offset for n in ("live", "daily")) > 2, "3")
+    deployment.stop(worker)
+    journal = deployment.cluster.name("journal"), 0
+    oldest = min(deployment.position(name).offset for name in ("live", "daily"))
+    firsts = []
+    for margin_s in (slot.JOURNAL_MARGIN_S, 0):
+        monkeypatch.setattr(slot, "JOURNAL_MARGIN_S", margin_s)
+        slot.Slot("daily", deployment.config, deployment.cluster, deployment.store)._trim_if_due()
+        firsts.append(deployment.cluster.first_offsets([journal])[journal])
+    assert firsts == [0, oldest - 1]
 
 
 def test_a_staged_commit_is_atomic_and_safe_to_repeat(link):

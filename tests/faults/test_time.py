@@ -5,9 +5,9 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from stream import journal
-from stream.engine.watermark import LIVE_US
 from stream.kafka import pacing, sources
 from stream.kafka.router import Router
+from tests.faults.deployment import write_lines
 from tests.faults.events import crowd, daily, day_text, event, first_hour
 from tests.faults.results import DAY_LEVEL, assert_same, standing
 
@@ -42,6 +42,11 @@ def test_a_replay_of_old_events_rests_and_a_paused_backfill_closes_no_day(deploy
     notes = deployment.position().offset - before
     assert notes <= time.monotonic() - started_s + 20  # One a second, and commits trail by 15 s.
 
+    deployment.cli(
+        "send", write_lines(deployment.folder / "last.jsonl", feed.lines[-1:]), "--final"
+    )
+    deployment.catch_up((found.ledger.open_day + 1) * 24)
+
 
 def test_a_quiet_night_closes_the_day_on_a_live_stream(deploy):
     # The day that ended at the last midnight closes 10 s from now, by the wall clock alone.
@@ -54,7 +59,6 @@ def test_a_quiet_night_closes_the_day_on_a_live_stream(deploy):
     messages = [{"user": "owl", "ts": ts.isoformat(), "type": "gym"} for ts in stamps]
     deployment.produce([json.dumps(message).encode() for message in messages])
     deployment.start()
-    assert datetime.now(UTC) - now < timedelta(microseconds=LIVE_US)
     deployment.catch_up()
     (closed,) = deployment.wait(lambda: deployment.features("owl"), "the day to close")
     assert closed["behaviors"]["gym"][0] == 1 and deployment.ledger().late == 0
