@@ -130,7 +130,7 @@ def speed() -> None:
 def memory(*sizes: str) -> None:
     """Re-score 63 days of two behaviours in a fresh process, for more and more users."""
     campus = habitus.simulate(1000, 63)
-    settings = tomllib.loads(campus.config) | {"operators": ["features"]}
+    settings: dict[str, Any] = tomllib.loads(campus.config) | {"operators": ["features"]}
     settings["tasks"]["grade"]["training"] = {"max_epochs": 1}
     with _campus_state(campus, **settings) as (store, folder):
         report = scoring.train("grade", state=folder)

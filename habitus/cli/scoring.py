@@ -1,6 +1,7 @@
 """`habitus train`, `score` and `models`."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -88,6 +89,7 @@ def score(
                 display.show_json(summary)
             else:
                 show_scores(summary)
+            sys.stdout.flush()
 
         if interval_s is None:
             deliver(compute())

@@ -34,11 +34,14 @@ class Layout:
     def __init__(self, behaviors: Mapping[str, Behavior], types: Names) -> None:
         self.columns: dict[str, range] = {}
         self.width = 0
+        self.sums: list[bool] = []
+        """For each column, whether it adds up values rather than counts events."""
         rules = []
         for name, behavior in behaviors.items():
             measures = list(_measures(behavior))
             self.columns[name] = range(self.width, self.width + len(measures))
             self.width += len(measures)
+            self.sums += (is_sum for is_sum, _, _ in measures)
             codes = types.find((name,) if behavior.types is None else behavior.types)
             rules += [
                 (code, column, *measure)

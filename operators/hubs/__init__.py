@@ -8,8 +8,8 @@ Each module reads only those before it:
 * `encoding`: from a record, as it stood on a day, to tensors.
 * `summary`: a period's days as a few numbers, for linear models and trees.
 * `network`: the paper's network.
-* `linear`: the ridge model whose residual the network fits.
 * `calibration`: intervals and probabilities from out-of-sample errors.
+* `linear`: the model whose residual the network fits.
 * `model`: those parts together, as predictions and as bytes.
 * `training`, `explanation`, `baselines`: fitting a model, its `why`, and its rivals.
 """

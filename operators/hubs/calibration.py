@@ -13,15 +13,37 @@ _INTERVAL = [9, 89]  # The levels 0.1 and 0.9.
 _KERNEL_WIDTH = 0.1
 
 
+class ErrorSize(msgspec.Struct, frozen=True):
+    """The mean absolute error, as a broken line over the predictions."""
+
+    knots: list[float]
+    sizes: list[float]
+    """The size at each knot, and then what having no past outcome adds to it."""
+
+    @classmethod
+    def fit(cls, predicted: Array, errors: Array, is_new: Array) -> Self:
+        levels = np.linspace(0.01, 0.99, np.clip(len(errors) // 100, 1, 6))
+        knots = np.unique(np.quantile(predicted, levels)).tolist()
+        sizes = optimize.nnls(_basis(knots, predicted, is_new > is_new.all()), np.abs(errors))[0]
+        sizes[:-1] = np.maximum(sizes[:-1], 0.05 * np.abs(errors).mean() + 1e-9)
+        return cls(knots, sizes.tolist())
+
+    def __call__(self, predicted: Array, is_new: Array) -> Array:
+        size: Array = _basis(self.knots, predicted, is_new) @ self.sizes
+        return size
+
+
+def _basis(knots: list[float], predicted: Array, is_new: Array) -> Array:
+    hats = (np.interp(predicted, knots, hat) for hat in np.eye(len(knots)))
+    return np.column_stack([*hats, is_new])
+
+
 class Calibration(msgspec.Struct, frozen=True):
     """What holds after one number of days. Outcomes and predictions are scaled."""
 
     linear_share: float
     network_share: float
-    knots: list[float] = []
-    """Predictions at which `sizes` are given."""
-    sizes: list[float] = []
-    """The usual error at each knot, and then what having no past outcome adds to it."""
+    size: ErrorSize = ErrorSize([0.0], [1.0, 0.0])
     errors: list[float] = []
     """The percentiles of the errors, in units of their usual size."""
     lifts: list[float] = []
@@ -36,34 +58,28 @@ class Calibration(msgspec.Struct, frozen=True):
 
             both = np.stack([linear, network], 2)
             shares = optimize.minimize(loss, [1.0, 0.5], bounds=[(0, 2), (0, 3)]).x
-            return cls(*shares.tolist(), lifts=class_lifts(special.softmax(both @ shares, 1)))
+            lifts = class_lifts(special.softmax(both @ shares, 1))
+            return cls(float(shares[0]), float(shares[1]), lifts=lifts)
         agreement = (network * (outcomes - linear)).sum() / (np.square(network).sum() + 1e-12)
         share = float(np.clip(agreement, 0, 1))
         predicted = (linear + share * network)[:, 0]
         errors = outcomes[:, 0] - predicted
-        knots = np.quantile(predicted, np.linspace(0.01, 0.99, np.clip(len(errors) // 100, 1, 6)))
-        basis = _basis(np.unique(knots), predicted, is_new * (not is_new.all()))
-        sizes = optimize.nnls(basis, np.abs(errors))[0]
-        sizes[:-1] = np.maximum(sizes[:-1], 0.02 * np.abs(errors).mean() + 1e-9)
-        percentiles = np.quantile(errors / (basis @ sizes), _LEVELS, method="weibull")
-        return cls(1.0, share, np.unique(knots).tolist(), sizes.tolist(), percentiles.tolist())
+        size = ErrorSize.fit(predicted, errors, is_new)
+        percentiles = np.quantile(errors / size(predicted, is_new), _LEVELS, method="weibull")
+        return cls(1.0, share, size, percentiles.tolist())
 
     def interval(self, predicted: Array, is_new: Array) -> Array:
         """Return [user, (low, high)], which holds 80% of outcomes and always the prediction."""
         low, high = np.take(self.errors, _INTERVAL)
-        reach: Array = np.outer(self._size(predicted, is_new), [min(low, 0), max(high, 0)])
+        reach: Array = np.outer(self.size(predicted, is_new), [min(low, 0), max(high, 0)])
         return np.add(predicted[:, None], reach)
 
     def chance_below(self, limit: float, predicted: Array, is_new: Array) -> Array:
-        gap = (limit - predicted) / self._size(predicted, is_new)
+        gap = (limit - predicted) / self.size(predicted, is_new)
         within = special.expit((gap[:, None] - self.errors) / _KERNEL_WIDTH).mean(1)
         # The percentiles say nothing of the outer hundredths, which get a broad tail.
         chance: Array = 0.98 * within + 0.02 * special.expit(gap)
         return chance
-
-    def _size(self, predicted: Array, is_new: Array) -> Array:
-        size: Array = _basis(np.array(self.knots), predicted, is_new) @ self.sizes
-        return size
 
 
 def class_lifts(chances: Array) -> list[float]:
@@ -81,8 +97,3 @@ def class_lifts(chances: Array) -> list[float]:
         for changed in np.eye(len(lifts)):
             lifts = max((lifts * step ** (way * changed) for way in (0, 1, -1)), key=expected_f1)
     return list(map(float, lifts))
-
-
-def _basis(knots: Array, predicted: Array, is_new: Array) -> Array:
-    hats = (np.interp(predicted, knots, hat) for hat in np.eye(len(knots)))
-    return np.column_stack([*hats, is_new])

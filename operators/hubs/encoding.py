@@ -129,7 +129,7 @@ class Target(msgspec.Struct, frozen=True):
     def columns(self, outcomes: pl.Series) -> Array:
         if self.classes:
             return np.stack([outcomes == label for label in self.classes], 1, dtype=np.float32)
-        return ((outcomes.to_numpy() - self.center) / self.spread).astype(np.float32)[:, None]
+        return np.array((outcomes - self.center) / self.spread, np.float32)[:, None]
 
     def values(self, scaled: Array) -> Array:
         values: Array = np.maximum(scaled.astype(float) * self.spread + self.center, self.floor)
@@ -140,6 +140,7 @@ class Encoding(msgspec.Struct, frozen=True):
     """The scalers and vocabularies, which are learnt from the training samples alone."""
 
     widths: list[int]
+    sums: list[bool]
     units: list[float]
     """What each column of the behaviours is divided by. Idle days stay zero."""
     limits: list[float]
@@ -166,6 +167,7 @@ class Encoding(msgspec.Struct, frozen=True):
         context = pl.concat(term.record.context for term in terms)
         return cls(
             list(terms[0].record.widths),
+            list(terms[0].record.sums),
             units,
             limits,
             Attribute.fit_all(profiles, "user", _FEWEST_USERS),
@@ -226,8 +228,8 @@ class View:
             days[:, number, :width] = day[users].toarray()
         raw, occurred = days[..., :width], days[..., width:]
         occurred[:] = (raw != 0) @ encoding.owners[:width] > 0
-        limits = np.float32(encoding.limits)
-        raw[:] = raw.clip(-limits, limits) / np.float32(encoding.units)
+        limits = np.array(encoding.limits, np.float32)
+        raw[:] = raw.clip(-limits, limits) / np.array(encoding.units, np.float32)
         with torch.no_grad():
             embedding = self._sdne(self._neighbours[users])
         return Inputs(

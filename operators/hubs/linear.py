@@ -4,11 +4,12 @@ import numpy as np
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
+from operators.hubs.calibration import ErrorSize
 from state.arrays import Array
 
 LEAST_SPREAD = 1e-5
 """A column that varies by less holds only rounding errors."""
-_NEWTON_STEPS, _RIDGE_ROUNDS, _ROUNDS_PER_STEP = 6, 25, 2
+_NEWTON_STEPS, _RIDGE_ROUNDS, _ROUNDS_PER_STEP = 6, 15, 2
 _FIRST_PENALTY, _PENALTY_RANGE = 100.0, (1.0, 1e8)
 _LEAST_CURVATURE = 1e-3
 
@@ -26,7 +27,13 @@ def fit_linear(rows: Array, outcomes: Array, groups: Array) -> tuple[Array, Arra
     scaled = np.column_stack([(rows - mean) / spread, np.ones(len(rows))])
     if outcomes.shape[1] == 1:
         ridge = _Ridge(scaled, groups)
-        ridge.solve(outcomes[:, 0], None, _RIDGE_ROUNDS)
+        ridge.solve(values := outcomes[:, 0], None, _RIDGE_ROUNDS)
+        # Noisy users count less, but not as little as their variance says: in a squared error
+        # they weigh most, and the line may not be straight.
+        first, alike = ridge.left_out(), np.zeros(len(rows))
+        precisions = 1 / ErrorSize.fit(first, values - first, alike)(first, alike)
+        noise = max((precisions * np.square(values - first)).mean(), 1e-6 * precisions.mean())
+        ridge.solve(values, precisions / noise, _RIDGE_ROUNDS)
         weights, left_out = ridge.weights[:, None], ridge.left_out()[:, None]
     else:
         weights, left_out = _softmax(scaled, outcomes, groups)

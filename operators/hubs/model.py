@@ -99,7 +99,7 @@ class Model(nn.Module):
         linear = known.where(inputs.past_count[:, None] > 0, new)
         calibration, hints = self.outline.calibrations[stage], self.hints(stage, summary, linear)
         network = torch.stack([member(inputs, hints) for member in self.members]).mean(0)
-        return calibration.linear_share * linear + calibration.network_share * network
+        return torch.add(calibration.linear_share * linear, calibration.network_share * network)
 
     @torch.no_grad()
     def predict(self, inputs: Inputs, risk: Risk | None) -> pl.DataFrame:

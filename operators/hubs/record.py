@@ -20,6 +20,8 @@ class Record:
     """For each day, users by the columns of all behaviours."""
     widths: Sequence[int]
     """How many columns each behaviour has."""
+    sums: Sequence[bool]
+    """For each column, whether it is a sum of values, and not a count."""
     context: pl.DataFrame
     """`day`, `name`, `value`."""
     profiles: pl.DataFrame

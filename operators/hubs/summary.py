@@ -22,7 +22,10 @@ class Summary:
         behaviors, width = len(encoding.widths), sum(encoding.widths)
         self._width = width
         self._owners = torch.from_numpy(encoding.owners[:width])
-        habits = [width, behaviors, behaviors] * 3 + [width]
+        # All events, and all values, each in their own units: the whole of what a user spent, say.
+        totals = np.diag(encoding.units) @ np.eye(2)[np.array(encoding.sums, int)]
+        self._totals = torch.tensor(totals / totals.sum(0).clip(1e-30), dtype=torch.float32)
+        habits = [width, behaviors, behaviors] * 3 + [width, 1, 1]
         profile, outcome = sum(encoding.profile_widths), encoding.target.width
         sizes = [*habits, profile, *encoding.reaction_widths, 2 + behaviors, outcome, outcome]
         self.groups: Array = np.repeat(np.arange(len(sizes)), sizes)
@@ -41,7 +44,7 @@ class Summary:
         prior = _PRIOR_DAYS / length
         intensity = (vectors[:, 0] + prior) / (shares[:, 0] @ self._owners.T + prior)
         habits = [mean, torch.asinh(_COMPRESSION * mean), recent - mean, intensity.asinh()]
-        others = [inputs.profile, inputs.reactions, inputs.company]
+        others = [vectors[:, 0] @ self._totals, inputs.profile, inputs.reactions, inputs.company]
         return torch.cat([*habits, *others, last_outcome(inputs), mean_outcome(inputs)], 1)
 
 

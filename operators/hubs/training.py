@@ -145,13 +145,14 @@ class Learner:
         self._optimizer = torch.optim.AdamW(
             network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True
         )
-        about_an_epoch = swa_utils.get_ema_multi_avg_fn(max(1 - batch_size / len(outcomes), 0))
+        decay = max(1 - batch_size / len(outcomes), 0)
+        about_an_epoch = swa_utils.get_ema_multi_avg_fn(decay)  # type: ignore[no-untyped-call]
         self._mean = swa_utils.AveragedModel(network.eval(), multi_avg_fn=about_an_epoch)
 
     def epoch(self, stages: Sequence[Stage], rows: Tensor) -> nn.Module:
         """Take a step for each batch, at a stage drawn for it. Return the mean network."""
         network = self._network.train()
-        batches = rows[torch.randperm(len(rows))].split(self._batch_size)
+        batches = torch.split(rows[torch.randperm(len(rows))], self._batch_size)
         for batch, drawn in zip(batches, torch.randint(len(stages), (len(batches),)), strict=True):
             stage = stages[drawn]
             self._optimizer.zero_grad()
@@ -218,7 +219,7 @@ def _fit_member(
 
 @torch.no_grad()
 def _corrections(network: nn.Module, stage: Stage, rows: Tensor) -> Tensor:
-    return torch.cat([stage.corrections(network, part) for part in rows.split(BATCH_SIZE)])
+    return torch.cat([stage.corrections(network, part) for part in torch.split(rows, BATCH_SIZE)])
 
 
 def _calibrate(

@@ -19,9 +19,9 @@ from state.scope import Scope
 from state.store import Store
 from state.tables import Document, Names, Reach
 from stream.config import Config
-from stream.engine.gate import Ledger
+from stream.engine.ledger import Ledger
 from stream.engine.population import Population
-from stream.engine.reader import Setup
+from stream.engine.stored import Setup
 
 
 class History:
@@ -66,19 +66,19 @@ class History:
 
     def present_users(self, day: int) -> Array:
         """Return all users but those who fell silent for good over `retention` before a day."""
-        users = np.flatnonzero(self.users.keys)
+        users: Array = np.flatnonzero(self.users.keys)
         newest = self._population.newest_days()[users]
         users = users[(newest == 0) | (newest > day - self.settings.retention.days)]
-        return users[np.argsort(self.users.keys[users])]
+        return np.take(users, np.argsort(self.users.keys[users]))
 
     def features(
         self, behaviors: Mapping[str, Behavior], days: range
-    ) -> tuple[list[int], list[sparse.csr_array]]:
-        """Return each behaviour's width, and each day's vectors as the features topic has them."""
+    ) -> tuple[Layout, list[sparse.csr_array]]:
+        """Return each day's vectors as the features topic has them, with a row per user."""
         layout = Layout(behaviors, self._types)
         matrices = (layout.matrix(c["user"], len(self.users), c) for c in self._cells(days))
         largest = 1e30  # Within float32, with room for a sum.
-        return [len(columns) for columns in layout.columns.values()], [
+        return layout, [
             sparse.csr_array(matrix.clip(-largest, largest), dtype=np.float32)
             for matrix in matrices
         ]

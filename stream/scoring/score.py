@@ -69,8 +69,7 @@ def score(
     period = subject.labels.current() if term is None else subject.labels.named(term)
     usual = (subject.task.observe_days or version.observe_days) if term else len(period.days)
     seen = _days_seen(history, period, day, usual)
-    # A term's own outcomes are known at its end, but must not be what it is scored with.
-    model, hindsight = load_fit(registry, task, version, min(seen[-1], period.known_day - 1))
+    model, hindsight = load_fit(registry, task, version, period, len(seen))
     risk = subject.task.risk
     if risk and risk.label is not None and str(risk.label) not in model.target.classes:
         raise StateError(f"tasks.{task}.risk.label: the model knows no class {risk.label!r}")
@@ -106,8 +105,15 @@ def score(
     return Scores(rows.filter(present).sort("user"), at_risk.filter(present), notes)
 
 
-def load_fit(registry: Registry, task: str, version: Version, day: int) -> tuple[Model, bool]:
-    """Load the fit that knew most by a day. Also tell if every fit knows of later outcomes."""
+def load_fit(
+    registry: Registry, task: str, version: Version, period: Period, days: int
+) -> tuple[Model, bool]:
+    """Load the fit that knows most, but no more than was known after `days` days of a period.
+
+    If every fit knows more, return the one that knows least, and True.
+    """
+    # A term's own outcomes are known on its last day, but must not be what it is scored with.
+    day = min(period.days[:days][-1], period.known_day - 1)
     honest = [fit for fit in ("final", "trial") if version.known_days[fit] <= day]
     weights = registry.weights(task, version, honest[0] if honest else "trial")
     return Model.from_bytes(weights), not honest

@@ -54,13 +54,14 @@ class Subject:
         """Read the first `days` days of a period, or as many as have closed."""
         history, attributes = self.history, self.history.attributes
         seen = period.days[: min(days, history.last_day + 1 - period.days.start)]
-        widths, features = history.features(behaviors, seen)
+        layout, features = history.features(behaviors, seen)
         context = attributes.context.frame().filter(pl.col("day").is_between(seen[0], seen[-1]))
         return Record(
             seen.start,
             history.users.keys,
             features,
-            widths,
+            [len(columns) for columns in layout.columns.values()],
+            layout.sums,
             context,
             attributes.profiles.frame(),
             self.labels.past(period),

@@ -110,7 +110,7 @@ def train(
         serving, latest = lineage.serving, periods[-1]
         won, report.verdict = True, f"Version {serving.number} is of an earlier release."
         if serving.format == MODEL_FORMAT:
-            old, _ = load_fit(registry, task, serving, latest.known_day - 1)
+            old, _ = load_fit(registry, task, serving, latest, days)
             won, report.verdict = _challenge(subject, serving, old, latest, trial, predicted)
         beaten = serving.number if won else None
     known_days = [period.known_day for period in periods]

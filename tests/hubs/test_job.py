@@ -1,0 +1,113 @@
+import json
+import queue
+import subprocess
+import sys
+import threading
+import time
+
+import polars as pl
+
+import habitus
+from habitus import HabitusError, scoring
+from state.connect import open_store
+from stream.scoring.latest import top_risk
+from stream.scoring.lease import Lease
+from stream.scoring.periodic import repeat
+from stream.scoring.registry import Registry
+from tests.hubs.campus import LAST, settings_of
+
+
+def test_a_lease_is_exclusive_until_its_holder_leaves_or_dies(store):
+    with Lease(store, "grade") as first:
+        assert first.claim()
+        assert not Lease(store, "grade").claim()
+        assert Lease(store, "books").claim()
+    assert Lease(store, "grade").claim()  # This holder never renews, like one that was killed.
+    heir = Lease(store, "grade", term_s=0.05)
+    assert not heir.claim()
+    time.sleep(0.06)
+    assert heir.claim()
+
+
+def test_of_two_jobs_one_runs_and_it_follows_the_registry(state, store):
+    registry, delivered, failures = Registry(store), queue.Queue(), [HabitusError("away")]
+    scoring.train("grade", state=state)
+
+    def compute():
+        if failures:
+            raise failures.pop()
+        return scoring.score("grade", state=state, day=2)["model"][0]
+
+    def job(name, stop):
+        repeat(Lease(store, "grade"), 0.05, compute, lambda m: delivered.put((name, m)), stop)
+
+    stops = {name: threading.Event() for name in "ab"}
+    for name, stop in stops.items():
+        threading.Thread(target=job, args=(name, stop), daemon=True).start()
+    try:
+        runner, model = delivered.get(timeout=60)
+        assert model == 2
+        registry.roll_back("grade")
+        while (latest := delivered.get(timeout=60)) != (runner, 1):
+            assert latest == (runner, 2)
+        stops[runner].set()
+        while delivered.get(timeout=60)[0] == runner:
+            pass
+    finally:
+        for stop in stops.values():
+            stop.set()
+        for thread in threading.enumerate():
+            if thread.name.endswith("(job)"):
+                thread.join()
+
+
+def test_the_commands_report_write_and_switch(state, habitus_cli, tmp_path):
+    trained = habitus_cli("train", "aid", "--state", state)
+    assert "Version 1 now serves" in trained.stdout, trained.stderr
+    assert "Possible leaks" in trained.stdout
+
+    arguments = ("--term", LAST, "--top", 3, "--out", "out", "--format", "parquet", "--json")
+    summary = json.loads(habitus_cli("score", "aid", "--state", state, *arguments).stdout)
+    written = pl.read_parquet(tmp_path / "out" / "scores.parquet")
+    assert summary["top"] == written.sort("p_risk", descending=True).head(3).to_dicts()
+
+    listed = json.loads(habitus_cli("models", "--state", state, "--json").stdout)
+    assert [(each["task"], each["serving"]) for each in listed] == [("aid", True), ("grade", True)]
+    refused = habitus_cli("models", "aid", "--rollback", "--state", state)
+    assert refused.stderr == "error: no other version of aid served before this one\n"
+
+
+def test_without_torch_one_line_says_what_to_install(state):
+    program = (
+        "import sys; sys.modules['torch'] = None\n"
+        "from stream.scoring.latest import user_scores\n"
+        "from habitus.cli import main; main()"
+    )
+    command = [sys.executable, "-c", program, "train", "grade", "--state", state]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.stderr.count("\n") == 1
+    assert "pip install 'habitus[train]'" in result.stderr
+
+
+def test_the_periodic_job_publishes_from_redis_to_kafka(
+    kafka, redis, namespace, habitus_cli, tmp_path
+):
+    campus = habitus.simulate(60, 8, 2)
+    settings = settings_of(campus) | {"namespace": namespace}
+    habitus.run(campus.events(), config=settings, outcomes=campus.outcomes, state=redis.url)
+    scoring.train("grade", state=redis.url, config={"namespace": namespace})
+
+    (tmp_path / "habitus.toml").write_text(f'namespace = "{namespace}"')
+    command = [sys.executable, "-u", "-m", "habitus", "score", "grade", "--every", "1h"]
+    command += ["--state", redis.url, "--kafka", kafka.address]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as job:
+        first_line = job.stdout.readline()
+        job.terminate()
+    assert first_line.startswith("Scored 60 users")
+    assert job.returncode == 0
+
+    lines = habitus_cli("tail", "scores", "--kafka", kafka.address, "--no-follow").stdout
+    store = open_store(redis.url, namespace)
+    published, kept = map(json.loads, lines.splitlines()), top_risk(store, "grade", 60)
+    assert {r["id"]: r for r in published} == {r["id"]: r for r in kept}
+    assert Lease(store, "grade").claim()
