@@ -37,9 +37,8 @@ spec:
             - secretRef: { name: habitus-kafka, optional: true }
           ports:
             - { name: http, containerPort: 8700 }
-          # /readyz fails when the workers do, which is when pushes and the dashboard matter most.
           readinessProbe:
-            httpGet: { path: /healthz, port: http }
+            httpGet: { path: /readyz, port: http }
             timeoutSeconds: 5
           livenessProbe:
             httpGet: { path: /healthz, port: http }

@@ -55,16 +55,18 @@ groups:
         annotations:
           summary: Nothing has been read for eight hours.
 
+      # The margin of 1% keeps a model that merely ties with its baseline from firing.
       - alert: HabitusAccuracyFalling
         expr: >-
           max by (job, model) (
-            habitus_accuracy_advantage < clamp_min(avg_over_time(habitus_accuracy_advantage[7d]) / 2, 0)
+            habitus_accuracy_advantage + 0.01 * habitus_accuracy_baseline
+              < clamp_min(avg_over_time(habitus_accuracy_advantage[7d]) / 2, 0)
             and habitus_accuracy_scored >= 1000
           )
         for: 1h
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.model }} has lost half its lead over the baseline, or has none."
+          summary: "{{ $labels.model }} has lost half its lead over the baseline, or trails it."
 
       - alert: HabitusWorkerStuck
         expr: habitus_worker_ready == 0

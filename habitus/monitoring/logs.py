@@ -35,6 +35,8 @@ def set_up_logs(log_format: LogFormat = "text") -> None:
     logging.basicConfig(level=logging.CRITICAL, handlers=[handler], force=True)
     for package in _OWN_PACKAGES:
         logging.getLogger(package).setLevel(logging.INFO)
+    if log_format == "json":
+        sys.excepthook = lambda _, error, __: log.critical("Crashed", exc_info=error)
 
 
 def fatal(cause: str) -> NoReturn:

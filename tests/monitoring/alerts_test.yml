@@ -81,6 +81,13 @@ tests:
       - { series: 'habitus_accuracy_scored{job="a",model="dips"}', values: 5000x101 }
       - { series: 'habitus_accuracy_advantage{job="a",model="loses"}', values: -0.1x101 }
       - { series: 'habitus_accuracy_scored{job="a",model="loses"}', values: 5000x101 }
+      - { series: 'habitus_accuracy_advantage{job="a",model="ties"}', values: -0.001x101 }
+      - { series: 'habitus_accuracy_scored{job="a",model="ties"}', values: 5000x101 }
+      - { series: 'habitus_accuracy_baseline{job="a",model="falls"}', values: 0.5x101 }
+      - { series: 'habitus_accuracy_baseline{job="a",model="dips"}', values: 0.5x101 }
+      - { series: 'habitus_accuracy_baseline{job="a",model="loses"}', values: 0.5x101 }
+      - { series: 'habitus_accuracy_baseline{job="a",model="ties"}', values: 0.5x101 }
+      - { series: 'habitus_accuracy_baseline{job="a",model="young"}', values: 0.5x101 }
       - { series: 'habitus_accuracy_advantage{job="a",model="young"}', values: -0.1x101 }
       - { series: 'habitus_accuracy_scored{job="a",model="young"}', values: 20x101 }
     promql_expr_test:

@@ -10,7 +10,7 @@ from habitus.monitoring import set_up_logs
 set_up_logs("json")
 logging.getLogger("uvicorn.access").info("GET /v1/users/someone")
 logging.getLogger("stream.kafka").info("%s", 'two\\nlines "quoted" \\udc80')
-logging.getLogger("habitus").error("failed", exc_info=ValueError("why"))
+raise ValueError("why")
 """
 
 
@@ -20,7 +20,7 @@ def test_each_record_is_one_json_line_and_libraries_are_silent():
     assert first.pop("time").endswith("Z")
     message = 'two\nlines "quoted" \\udc80'
     assert first == {"level": "INFO", "logger": "stream.kafka", "message": message}
-    assert second["exception"] == "ValueError: why"
+    assert second["exception"].endswith("ValueError: why")
 
 
 def test_the_last_error_is_json_too_and_keeps_the_password_out(habitus_cli):

@@ -69,12 +69,12 @@ def test_series_are_bounded_and_a_quiet_type_keeps_its_own():
 
 def test_a_real_state_is_rendered_and_names_no_user(tmp_path):
     events = tmp_path / "events.csv"
-    rows = (f"someone,2026-03-{day:02}T12:00:00,gym" for day in range(1, 6))
+    rows = (f"someone,2026-03-{day:02}T{h}:00,gym" for day in range(1, 6) for h in (10, 11, 12))
     events.write_text("\n".join(["user,ts,type", *rows, "someone,never,gym"]))
     habitus.run(events, state=tmp_path / "state", config={"operators": []})
     with closing(open_store(tmp_path / "state", "habitus")) as store:
         text = metrics_text(read_status(store))
-    assert samples(text)["habitus_input_applied_total",] == 5
+    assert samples(text)["habitus_input_applied_total",] == 15
     assert samples(text)["habitus_input_rejected_total",] == 1
-    assert samples(text)["habitus_volume_yesterday", "gym"] == 1
+    assert samples(text)["habitus_volume_yesterday", "gym"] == 3
     assert b"someone" not in text
