@@ -125,16 +125,9 @@ class Watermark:
         else:
             far = min(lane.recent_us) > max(lane.clock_us, self.lead_us) + FAR_US
             needed = CONFIRMING_FAR_EVENTS if far else RECENT
-        if lane.leaps < needed:
-            return
-        trusted_us, *later = sorted(lane.recent_us[-lane.leaps :])
-        lane.leaps = 0
-        for ts_us in later:
-            if ts_us <= trusted_us + LEAP_US:
-                trusted_us = ts_us
-            else:
-                lane.leaps += 1
-        self._trust(lane, trusted_us, arrival_us)
+        if lane.leaps >= needed:
+            trusted_us, lane.leaps = _settle(np.array(lane.recent_us[-lane.leaps :]))
+            self._trust(lane, trusted_us, arrival_us)
 
     def _trust(self, lane: _Lane, ts_us: int, arrival_us: int) -> None:
         """Move a lane's clock to the time of one of its events."""
@@ -153,6 +146,23 @@ class Watermark:
 
 def _topic_id(lane: str) -> str:
     return lane.rpartition("/")[0]
+
+
+@kernel
+def _settle(recent_us: Array) -> tuple[int, int]:
+    """Trust the earliest of some times, and those that follow with no leap. Count the others."""
+    trusted_us = recent_us[0]
+    for ts_us in recent_us:
+        trusted_us = min(trusted_us, ts_us)
+    leaps = 0
+    for _ in recent_us:
+        leaps = 0
+        for ts_us in recent_us:
+            if ts_us > trusted_us + LEAP_US:
+                leaps += 1
+            else:
+                trusted_us = max(trusted_us, ts_us)
+    return trusted_us, leaps
 
 
 @kernel
@@ -176,11 +186,11 @@ def _advance(
         leapt[event] = trusted_us > from_us + LEAP_US
         leaps[lane] = leaps[lane] + 1 if leapt[event] else 0
         if leaps[lane] >= (RECENT if from_us == NEVER else CONFIRMING_EVENTS):
-            leaps[lane] = 0
-            for place in range(RECENT):
-                trusted_us = min(trusted_us, recent_us[lane, place])
+            trusted_us, leaps[lane] = _settle(recent_us[lane])
+        elif leapt[event]:
+            trusted_us = NEVER
 
-        if leaps[lane] == 0 and trusted_us > clock_us[lane]:
+        if trusted_us > clock_us[lane]:
             was_slowest = clock_us[lane] <= watermark_us
             clock_us[lane] = trusted_us
             if was_slowest:

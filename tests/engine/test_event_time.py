@@ -75,6 +75,11 @@ def test_a_stray_date_harms_nothing(stray, place):
     assert drive.ledger.open_day == clean.ledger.open_day
 
 
+def test_one_event_a_day_closes_days():
+    drive = Drive().feed([event(f"2025-03-0{day}T12:00") for day in range(1, 6)])
+    assert [record["day"] for record in drive.records("features")][-1] == "2025-03-04"
+
+
 def test_a_real_gap_is_confirmed_by_the_events_after_it():
     drive = Partitions(1).send(0, days(1, 1, 2)).idle(1).send(0, days(9, 1, 1)[:2]).idle(60)
     assert drive.closed_days() == ["2025-01-01"]
