@@ -12,7 +12,7 @@ from state.store import Commit, Store
 from stream.engine.reader import Reader
 from stream.kafka.duty import RETRY_S, Duty
 
-_LEAST_GAP_S = 1.0
+_LEAST_GAP_S, _LONGEST_GAP_S = 1.0, 30.0
 # The share of the time that commits may take. Large state is therefore committed less often.
 _BUSY_SHARE, _IDLE_SHARE = 0.1, 0.005
 _LONGEST_IDLE_GAP_S = 15.0
@@ -55,7 +55,7 @@ class Checkpoints:
         if self._writing and not self._writing.done():
             return
         self.wait()
-        gap_s = max(_LEAST_GAP_S, self._cost_s / _BUSY_SHARE)
+        gap_s = min(max(_LEAST_GAP_S, self._cost_s / _BUSY_SHARE), _LONGEST_GAP_S)
         if repr(self._reader.ledger) == self._taken_ledger:
             gap_s = max(gap_s, min(self._cost_s / _IDLE_SHARE, _LONGEST_IDLE_GAP_S))
         if time.monotonic() >= self._taken_at_s + gap_s:
