@@ -14,6 +14,8 @@ from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 
+import polars as pl
+
 from habitus import simulator
 from habitus.server import Server, serving
 from state.connect import open_store
@@ -82,7 +84,8 @@ def compare_rates(students: int, days: int, folder: Path) -> None:
 def lookup_cpu_ms(students: int, days: int, folder: Path) -> float:
     events, config = write_campus(students, days, folder / "campus")
     run_file(events, config, folder)
-    paths = [f"/v1/users/sim-{n:05}" for n in range(1, students, students // LOOKUPS)]
+    users = pl.read_ndjson(events, schema={"user": pl.String})["user"].sample(LOOKUPS, seed=0)
+    paths = [f"/v1/users/{user}" for user in users]
     with serving(config, folder / "state", port=0) as server, connect(server) as connection:
         return 1000 * statistics.median(timed(partial(ask, connection, p))[1] for p in paths)
 

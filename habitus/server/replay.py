@@ -1,9 +1,9 @@
 """A simulated campus, played through a server so that the dashboard has something to show."""
 
 import logging
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -52,36 +52,48 @@ def replay_demo(
     with closing(open_store(state, config.engine.namespace)) as store:
         runner.run([pl.concat(days[:past])], side, config, Frames(), store, final=False)
 
-    with serving(config, state, port=port, tokens=tokens) as server:
+    with (
+        serving(config, state, port=port, tokens=tokens) as server,
+        ThreadPoolExecutor(1, "scoring") as background,
+    ):
         on_start(server)
-        threading.Thread(target=_keep_scoring, args=(server, config), daemon=True).start()
-        site = server.site
-        for events in _portions(days[past:], round(day_s / _PUSH_EVERY_S) or 1):
+        scoring = background.submit(_keep_scoring, server, config)
+        try:
+            _play(days[past:], day_s, server)
+            server.wait()
+        finally:
+            server.stop.set()
+    scoring.result()
+
+
+def _play(days: list[pl.DataFrame], day_s: float, server: Server) -> None:
+    backend, decoder = server.site.backend, server.site.decoder
+    for day in days:
+        for events in day.iter_slices(int(len(day) * _PUSH_EVERY_S / day_s) + 1):
             if server.stop.is_set():
                 return
-            site.backend.push(site.decoder.decode(events.write_ndjson().encode())[0], wait=False)
+            backend.check()
+            backend.push(decoder.decode(events.write_ndjson().encode())[0], wait=False)
             time.sleep(_PUSH_EVERY_S)
-        log.info("The simulated term has ended; the dashboard stays up")
-        server.wait()
-
-
-def _portions(days: list[pl.DataFrame], per_day: int) -> Iterator[pl.DataFrame]:
-    for day in days:
-        yield from day.iter_slices(len(day) // per_day + 1)
+    log.info("The simulated term has ended; the dashboard stays up")
 
 
 def _keep_scoring(server: Server, config: Config) -> None:
+    def end_if_stopped(stage: str, share: float) -> None:
+        if server.stop.is_set():
+            raise HabitusError("the server is stopping")
+
     store, tasks = server.site.store, config.settings.tasks
     try:
         from stream.scoring import score, train
 
         for task in tasks:
-            train.train(store, config, task)
-            score.score(store, config, task)
+            train.train(store, config, task, progress=end_if_stopped)
+            score.score(store, config, task, progress=end_if_stopped)
             log.info("Trained and scored %s", task)
         while not server.stop.wait(_RESCORE_EVERY_S):
             for task in tasks:
-                score.score(store, config, task)
+                score.score(store, config, task, progress=end_if_stopped)
     except HabitusError as error:
         if not server.stop.is_set():
             log.warning("No scores, since %s", error)

@@ -16,6 +16,7 @@ from tests.server.pushing import (
     events,
     push,
     status,
+    until,
     user_path,
 )
 
@@ -140,3 +141,11 @@ def test_metrics_probes_and_openapi(serve):
     assert [client.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
     assert {"/v1/events", "/v1/users/{id}"} <= client.get("/openapi.json").json()["paths"].keys()
     assert client.get("/docs").status_code == 404
+
+
+def test_readiness_fails_while_a_reader_is_stuck(serve, monkeypatch):
+    client = serve()
+    monkeypatch.setattr("stream.status.STALE_S", -1)
+    until(lambda: client.get("/readyz").status_code == 503)
+    assert "has not committed" in client.get("/readyz").json()["error"]
+    assert client.get("/healthz").status_code == 200

@@ -74,6 +74,13 @@ export function table(columns, rows, otherwise) {
   );
 }
 
+/** A page-wide table of rows that each have a `user`, numbered from the top. */
+export function ranking(columns, rows, otherwise) {
+  const place = ["", (_, index) => muted(index + 1), "number rank"];
+  const user = ["User", (row) => userLink(row.user), "text"];
+  return card(12, null, null, table([place, user, ...columns], rows, otherwise));
+}
+
 /** `choices` are `[text, address, whether it is the present one]`. */
 export const tabs = (choices) =>
   html(

@@ -1,6 +1,6 @@
 import { bar } from "../charts.js";
 import { csvButton, get } from "../client.js";
-import { card, heading, muted, table, userLink } from "../dom.js";
+import { heading, ranking } from "../dom.js";
 import { figure } from "../format.js";
 
 export const title = "Overdue";
@@ -16,23 +16,16 @@ export async function draw() {
       "Who has been silent for longest, against their own rhythm. The mark is when they fell overdue.",
       rows.length > 0 && csvButton("v1/overdue", "overdue"),
     ),
-    card(
-      12,
-      null,
-      null,
-      table(
-        [
-          ["", (_, index) => muted(index + 1), "number rank"],
-          ["User", (row) => userLink(row.user), "text"],
-          ["Behaviour", (row) => row.behavior, "text"],
-          ["Silence", silence, "wide"],
-          ["Days silent", (row) => figure(row.silent_days), "number"],
-          ["Overdue after", (row) => figure(row.due_days), "number"],
-          ["Episodes a day", (row) => figure(row.rate), "number"],
-        ],
-        rows,
-        "Nobody is overdue.",
-      ),
+    ranking(
+      [
+        ["Behaviour", (row) => row.behavior, "text"],
+        ["Silence", silence, "wide"],
+        ["Days silent", (row) => figure(row.silent_days), "number"],
+        ["Overdue after", (row) => figure(row.due_days), "number"],
+        ["Episodes a day", (row) => figure(row.rate), "number"],
+      ],
+      rows,
+      "Nobody is overdue.",
     ),
   ];
 }

@@ -31,7 +31,7 @@ export async function draw() {
     tiles(
       ["Throughput", count(rates.at(-1)?.[1] ?? 0), "events a second"],
       ["Applied", count(input.applied), `${count(input.duplicates)} duplicates · ${count(input.late)} late`],
-      ["Rejected", count(rejected), `of ${count(input.read)} read · ${count(input.parked)} parked`],
+      ["Rejected", count(rejected), `of ${count(input.read)} read${input.parked ? ` · ${count(input.parked)} parked` : ""}`],
       ["Lag", count(status.lag), onKafka ? "messages to route" : "events to apply"],
       ["Open day", status.open_day ?? "–", status.watermark ? `watermark ${instant(status.watermark)} UTC` : "no watermark yet"],
       ["State", bytes(status.state_bytes), "in the store"],

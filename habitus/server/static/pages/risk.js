@@ -1,6 +1,6 @@
 import { probability } from "../charts.js";
 import { csvButton, get } from "../client.js";
-import { card, code, empty, heading, muted, route, table, tabs, userLink } from "../dom.js";
+import { card, code, empty, heading, muted, ranking, route, tabs } from "../dom.js";
 import { figure, percent, signed } from "../format.js";
 
 export const title = "At risk";
@@ -23,21 +23,14 @@ export async function draw(parameters) {
       tabs(tasks.map((name) => [name, route("risk", { task: name }), name === task])),
       first && csvButton(path, "risk"),
     ),
-    card(
-      12,
-      null,
-      null,
-      table(
-        [
-          ["", (_, index) => muted(index + 1), "number rank"],
-          ["User", (score) => userLink(score.user), "text"],
-          ["Risk", (score) => probability(score.p_risk, "bad"), "wide"],
-          ["Prediction", prediction],
-          ["Strongest behaviour", strongest],
-        ],
-        scores,
-        ["Nobody is listed. The task needs ", code("risk"), " in its settings, and a run of ", code("habitus score"), "."],
-      ),
+    ranking(
+      [
+        ["Risk", (score) => probability(score.p_risk, "bad"), "wide"],
+        ["Prediction", prediction],
+        ["Strongest behaviour", strongest],
+      ],
+      scores,
+      ["Nobody is listed. The task needs ", code("risk"), " in its settings, and a run of ", code("habitus score"), "."],
     ),
   ];
 }
