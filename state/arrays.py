@@ -1,5 +1,7 @@
 """Array helpers that tables and operators share."""
 
+import math
+import mmap
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -17,11 +19,19 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
-def grown(array: Array, length: int) -> Array:
-    """Return `array` if it has `length` rows, and else a zero-padded copy with room to spare."""
+def grown(array: Array, length: int, *, sparse: bool = False) -> Array:
+    """Return `array` if it has `length` rows, and else a zero-padded copy with room to spare.
+
+    A `sparse` copy costs time and memory only for the pages that come to be used.
+    """
     if length <= len(array):
         return array
-    larger = np.zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    shape = (max(length, len(array) * 3 // 2), *array.shape[1:])
+    size = math.prod(shape) * array.itemsize
+    if sparse and size > mmap.PAGESIZE:
+        larger = np.frombuffer(mmap.mmap(-1, size), array.dtype).reshape(shape)
+    else:
+        larger = np.zeros(shape, array.dtype)
     larger[: len(array)] = array
     return larger
 

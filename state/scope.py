@@ -62,10 +62,10 @@ class Scope:
             read_id, found = store.read(self.name, wanted)
             if read_id == commit_id:  # Otherwise a commit came between the two reads.
                 break
+        for table in () if reach.whole else self:
+            table.partial = lambda wanted: store.read(self.name, wanted)[1]
         for table, outline in stored:
             table.load(outline, found)
-            if not reach.whole:
-                table.attach(lambda wanted: store.read(self.name, wanted)[1])
         self.commit_id = commit_id
         self.settings = manifest.settings | self.settings
 

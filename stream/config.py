@@ -94,6 +94,12 @@ class Config:
         return [kind for kind in self._operators if kind.reader == reader]
 
     @property
+    def outputs(self) -> tuple[str, ...]:
+        """Name every output, also those of the built-in operators that are off."""
+        built_in = (name for model in MODELS.values() for kind in model for name in kind.emits)
+        return (*built_in, *self.own_outputs, "scores", "rejected")
+
+    @property
     def own_outputs(self) -> list[str]:
         """Name the outputs of the user's own operators."""
         built_in = {kind for model in MODELS.values() for kind in model}

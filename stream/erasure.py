@@ -31,7 +31,9 @@ def erase(user: str, store: Store, cluster: "Cluster | None" = None) -> None:
             list(reader.apply([record]))  # An erasure publishes nothing.
         store.commit(*(reader.checkpoint() for reader in readers))
     elif cluster is None:
-        raise StateError("workers own this state; add --kafka, so that they do the erasing")
+        raise StateError(
+            "workers own this state, or a server does; add --kafka, or erase through the server"
+        )
     else:
         _await_readers(config.readers, store, _journal_erasure(user, cluster))
     erase_scores(store, user)

@@ -16,7 +16,7 @@ from stream.config import Config
 from stream.decode.decoder import with_keys
 from stream.embedded import Engine
 from stream.journal import Record
-from stream.kafka.cluster import OUTPUTS, Cluster, partitions_of
+from stream.kafka.cluster import Cluster, partitions_of
 from stream.kafka.duty import poll
 from stream.kafka.publisher import Publisher
 from stream.kafka.send import event_messages, journal_records
@@ -55,7 +55,7 @@ class Embedded:
     def __init__(self, config: Config, store: Store, engine: Engine, broadcast: Broadcast) -> None:
         self._store, self._engine, self.broadcast = store, engine, broadcast
         self.topic = f"{config.engine.namespace}.events"
-        self.outputs = tuple(name for name in OUTPUTS if name != "scores")
+        self.outputs = tuple(name for name in config.outputs if name != "scores")
 
     def push(self, record: Record, *, wait: bool) -> None:
         if "events" in record.frames:
@@ -78,11 +78,11 @@ class Embedded:
 class OnKafka:
     """Holds no state, so any number of servers may share one deployment."""
 
-    outputs: tuple[str, ...] = OUTPUTS
     runs_readers = False
 
     def __init__(self, cluster: Cluster, store: Store, topic: str | None) -> None:
         self._cluster, self._store, self.broadcast = cluster, store, Broadcast()
+        self.outputs = cluster.outputs
         cluster.create_own_topics()
         self.topic = cluster.topics([topic or cluster.name("events")])[0].name
         self._publishing, self._following = threading.Lock(), threading.Lock()

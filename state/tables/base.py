@@ -35,6 +35,8 @@ class Table(ABC):
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.partial: Read | None = None
+        """If only a part of the state has been loaded: a way to read more of it."""
 
     @abstractmethod
     def wanted(self, outline: Any, reach: Reach) -> Wanted:
@@ -47,9 +49,6 @@ class Table(ABC):
     @abstractmethod
     def save(self, changes: Changes) -> Any:
         """Add what has changed since the last save or load, and return the outline."""
-
-    def attach(self, read: Read) -> None:  # noqa: B027
-        """Take a way to read the store later, when only a part of the state has been loaded."""
 
     def recall(self, read: Read) -> None:  # noqa: B027
         """Bring into memory, until the next save, what is held in the store alone."""

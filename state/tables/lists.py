@@ -46,8 +46,10 @@ class UserLists(Table):
         self._pool_used += int(room.sum())
 
     def fit_users(self, count: int) -> None:
-        self.start, self.length = grown(self.start, count), grown(self.length, count)
-        self._capacity, self._changed = grown(self._capacity, count), grown(self._changed, count)
+        self.start, self.length, self._capacity, self._changed = (
+            grown(array, count, sparse=bool(self.partial))
+            for array in (self.start, self.length, self._capacity, self._changed)
+        )
 
     def retire(self, users: Array) -> None:
         self.length[users] = self._capacity[users] = 0

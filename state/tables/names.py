@@ -24,8 +24,8 @@ class Names(Table):
     def __init__(self, name: str, *, indexed: bool = False) -> None:
         super().__init__(name)
         self._indexed, self._index = indexed, f"{name}:codes"
-        self._read: Read | None = None
         self._released: list[str] = []
+        self._length = 0
         self._codes: dict[str, int] = {}
         self._texts: list[str | None] = []
         self._keys: Array = np.zeros(0, np.uint64)
@@ -35,7 +35,7 @@ class Names(Table):
 
     def __len__(self) -> int:
         """Return a bound on the codes: all are below it."""
-        return len(self._texts)
+        return self._length
 
     @property
     def keys(self) -> Array:
@@ -59,9 +59,9 @@ class Names(Table):
         return codes
 
     def texts(self, codes: Array) -> pl.Series:
-        if self._read is not None:
+        if self.partial and len(self) > _SMALL:
             keys = [b"%d" % code for code in np.asarray(codes).tolist()]
-            found = self._read({self.name: keys})[self.name]
+            found = self.partial({self.name: keys})[self.name]
             return pl.Series([found.get(key) for key in keys], dtype=pl.Binary).cast(pl.String)
         if len(self._series) < len(self):
             self._series = self._series.extend(
@@ -85,15 +85,13 @@ class Names(Table):
         return {self.name: None} if reach.user is None or outline <= _SMALL else {}
 
     def load(self, outline: int, found: Mapping[str, Entries]) -> None:
-        self._texts, self._keys = [None] * outline, np.zeros(outline, np.uint64)
+        self._length = outline
+        self._keys = grown(self._keys, outline, sparse=bool(self.partial))
         if (entries := found.get(self.name)) is None:
             return
         self._assign([text.decode() for text in entries.values()], list(map(int, entries)))
         self._changed.clear()
         self._find_free()
-
-    def attach(self, read: Read) -> None:
-        self._read = read if len(self) > _SMALL else None
 
     def stored_code(self, read: Read, text: str) -> int | None:
         """Look a text up in the store, without loading this table."""
@@ -114,7 +112,8 @@ class Names(Table):
         return len(self)
 
     def _assign(self, texts: list[str], codes: list[int]) -> None:
-        self._texts += [None] * (max(codes, default=-1) + 1 - len(self))
+        self._length = max(self._length, max(codes, default=-1) + 1)
+        self._texts += [None] * (self._length - len(self._texts))
         for code, text in zip(codes, texts, strict=True):
             self._texts[code] = text
         self._codes.update(zip(texts, codes, strict=True))

@@ -51,7 +51,7 @@ class Rows(Table):
         """Cut the table, or extend it with rows of zeros."""
         for column, array in self._arrays.items():
             array[length : self._length] = 0
-            self._arrays[column] = grown(array, length)
+            self._arrays[column] = grown(array, length, sparse=bool(self.partial))
         self._length = length
 
     def append(self, **values: ArrayLike) -> None:

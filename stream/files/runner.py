@@ -52,7 +52,9 @@ def run(
     started = time.perf_counter()
     *live, daily = readers = [Reader(name, config, store) for name in config.readers]
     if any(reader.position.journal for reader in readers):
-        raise StateError("workers own this state; give them the files with `habitus send`")
+        raise StateError(
+            "workers own this state, or a server does; use `habitus send`, or push over HTTP"
+        )
     before = daily.ledger.tally()
     schemas = live[0].emits | daily.emits
 

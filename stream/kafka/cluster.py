@@ -12,7 +12,6 @@ from kafka import KafkaAdminClient, TopicPartition
 from kafka import errors as kafka_errors
 from kafka.admin import ConfigResource, OffsetSpec
 
-from operators.registry import MODELS
 from state.errors import HabitusError, SettingsError, UnavailableError
 from stream.config import Config
 from stream.decode.decoder import SIDE_USERS
@@ -20,8 +19,6 @@ from stream.journal import Topic
 from stream.kafka import security
 
 Partition = tuple[str, int]
-_EMITTED = (name for model in MODELS.values() for operator in model for name in operator.emits)
-OUTPUTS = (*_EMITTED, "scores", "rejected")
 LARGEST_MESSAGE_BYTES = 16 << 20
 TIMEOUT_MS = 10_000
 _RECONNECTING_S = 3
@@ -43,6 +40,7 @@ class Cluster:
     def __init__(self, address: str, config: Config) -> None:
         self.address = address.removeprefix("kafka://")
         self.namespace = config.engine.namespace
+        self.outputs = config.outputs
         self.security = config.engine.kafka
         self.session_timeout_ms = config.engine.session_timeout.us // 1000
         self._live_readers = config.engine.live_readers
@@ -87,7 +85,7 @@ class Cluster:
         kept = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
         wanted: dict[str, dict[str, Any]] = {
             **{name: {} for name in ("events", *SIDE_USERS)},
-            **{name: {"configs": _ROOMY} for name in OUTPUTS},
+            **{name: {"configs": _ROOMY} for name in self.outputs},
             "journal": {"num_partitions": 1, "configs": _ROOMY | kept},
             "slots-live": {"num_partitions": self._live_readers},
             "slots-daily": {"num_partitions": 1},
