@@ -1,85 +1,82 @@
-"""The papers' scale from a file through all operators, against a plain Faust agent."""
+"""The papers' scale, and ten times that."""
 
-import argparse
-import json
-import os
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
+from dataclasses import replace
 from itertools import islice
-from pathlib import Path
-from typing import NamedTuple
+from sys import executable
 
-from confluent_kafka import Producer
+from benchmarks.bench import Bench
+from benchmarks.engines import ALL_OPERATORS
+from benchmarks.figures import FLAT, PER_CPU_S, PER_WALL_S, Report
+from benchmarks.processes import HABITUS, Process, timed
+from benchmarks.throughput import drain
+from benchmarks.topics import LARGE_BATCH, Topics
 
-import habitus
-from tools.services import Kafka
-
-FAUST_EVENTS = 100_000
+PAPERS_STUDENTS = 10_000
+_TERM_DAYS = 126
+_FAUST_EVENTS = 50_000
 """Faust gets the first events only. Its rate does not rise with more."""
+_PEAK = "peak memory, GB"
 
 
-class Rate(NamedTuple):
-    per_wall_s: float
-    per_cpu_s: float
+def faust(bench: Bench, report: Report) -> None:
+    """The papers' scale from a file through all operators, against a plain Faust agent.
+
+    Habitus is timed as a whole command, start-up included. The agent keeps daily features alone
+    in a `Table`, and is timed from its first event to its last.
+    """
+    work = bench.workload(PAPERS_STUDENTS, _TERM_DAYS)
+    report.notes.append(str(work))
+    with work.file.open("rb") as file:
+        first = [("", line) for line in islice(file, _FAUST_EVENTS)]
+    for _ in range(bench.repeats):
+        folder = bench.folder()
+        (folder / "habitus.toml").write_text(work.campus.config)
+        cost = timed([*HABITUS, "run", work.file, "--out", work.folder / "out"], folder)
+        report.add_rates("habitus run", work.events, cost)
+        report.add(_PEAK, "habitus run", cost.peak_gb)
+        with Topics(bench.kafka.address) as topics:
+            topics.send(first)
+            arguments = [topics.address, topics.name("events"), str(len(first))]
+            agent = [executable, "-m", "benchmarks.peers.faust_table", *arguments]
+            with Process(agent, folder) as process:
+                process.finish()
+                rates = process.printed().split()[-2:]
+        for measure, rate in zip((PER_WALL_S, PER_CPU_S), rates, strict=True):
+            report.add(measure, "Faust Table", float(rate))
+    for measure in (PER_CPU_S, PER_WALL_S):
+        ratio = report.median(measure, "habitus run") / report.median(measure, "Faust Table")
+        report.add("times the Faust Table", measure, ratio)
 
 
-def run_habitus(events: Path) -> tuple[Rate, float]:
-    """Time the whole command, start-up included. Also return its peak memory in GB."""
-    command = [sys.executable, "-m", "habitus", "run", events.name, "--out", "out", "--json"]
-    started_s = time.perf_counter()
-    with subprocess.Popen(command, cwd=events.parent, stdout=subprocess.PIPE) as process:
-        _, _, usage = os.wait4(process.pid, 0)
-        wall_s = time.perf_counter() - started_s
-        applied = json.loads(process.communicate()[0])["applied"]
-    return Rate(
-        applied / wall_s, applied / (usage.ru_utime + usage.ru_stime)
-    ), usage.ru_maxrss / 2**20
+def _term_on_kafka(bench: Bench, report: Report, students: int, must_gb: float) -> str:
+    work = bench.workload(students, _TERM_DAYS)
+    name = f"{len(work.campus.profiles):,} students"
+    engine = replace(ALL_OPERATORS, name=name, settings=work.campus.config)
+    if (key := (engine, work, LARGE_BATCH, 0)) not in bench.drained:
+        bench.drained[key] = drain(bench, engine, work)
+    events, cost = bench.drained[key]
+    report.notes.append(str(work))
+    report.add_rates(name, events, cost)
+    report.at_most(f"GB for worker and Redis, {name}", cost.peak_gb, must_gb)
+    return name
 
 
-def run_faust(events: Path, kafka: Kafka, topic: str) -> Rate:
-    producer = Producer({"bootstrap.servers": kafka.address, "queue.buffering.max.messages": 0})
-    with events.open("rb") as file:
-        lines = list(islice(file, FAUST_EVENTS))
-    for line in lines:
-        producer.produce(topic, line)
-    producer.flush()
-    agent = [sys.executable, "-m", "benchmarks.peers.faust_table"]
-    printed = subprocess.check_output([*agent, kafka.address, topic, str(len(lines))], timeout=900)
-    return Rate(*map(float, printed.split()))
+def memory(bench: Bench, report: Report) -> None:
+    """The memory of worker and Redis together, at the papers' scale.
+
+    All operators run once over a term with the campus's own settings, by the method of `stream`,
+    in backlogs of three million events. Resident memory is sampled up to 50 times a second.
+    """
+    _term_on_kafka(bench, report, PAPERS_STUDENTS, must_gb=1.5)
 
 
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
+def tenfold(bench: Bench, report: Report) -> None:
+    """Time per event and memory at 100,000 users and 50 million events, against a tenth of that.
 
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--students", type=int, default=10_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, Kafka(Path(scratch) / "kafka") as kafka:
-        run_habitus(
-            habitus.simulate(200, 35).write(Path(scratch) / "warm-up")
-        )  # Fills numba's cache.
-        events = habitus.simulate(options.students, seed=8).write(Path(scratch) / "campus")
-        ours, theirs, peaks_gb = [], [], []
-        for repeat in range(options.repeats):
-            rate, peak_gb = run_habitus(events)
-            ours.append(rate)
-            peaks_gb.append(peak_gb)
-            theirs.append(run_faust(events, kafka, f"events-{repeat}"))
-
-    print(f"{options.students:,} simulated students for 126 days; peak {max(peaks_gb):.2f} GiB")
-    for index, unit in enumerate(("wall", "CPU")):
-        our, their = ([rate[index] for rate in rates] for rates in (ours, theirs))
-        print(
-            f"Events per {unit} second: Habitus {spread(our)}, Faust Table {spread(their)}: "
-            f"{statistics.median(our) / statistics.median(their):.1f} times"
-        )
-
-
-if __name__ == "__main__":
-    main()
+    The method is that of `memory`. It needs about 30 GB of temporary disk.
+    """
+    small = _term_on_kafka(bench, report, PAPERS_STUDENTS, must_gb=1.5)
+    large = _term_on_kafka(bench, report, 10 * PAPERS_STUDENTS, must_gb=8)
+    for clock, measure in (("CPU", PER_CPU_S), ("wall", PER_WALL_S)):
+        ratio = report.median(measure, small) / report.median(measure, large)
+        report.at_most(f"{clock} time per event, {large} over {small}", ratio, must=1.5, aim=FLAT)
