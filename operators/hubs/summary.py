@@ -10,26 +10,28 @@ from state.arrays import Array
 _HALF_LIVES = 4  # In the recent mean, the first day seen counts a sixteenth as much as the last.
 _PRIOR_DAYS = 0.25
 _COMPRESSION = 20.0  # Means are on a log scale from about one usual day in twenty.
+_TOTAL_COMPRESSION = 5.0
 
 
 class Summary:
     """Columns come in groups, and a ridge model gives each group its own penalty.
 
-    The last two groups are the past outcomes. The row is differentiable, for explanations.
+    The last three groups are the past outcomes. The row is differentiable, for explanations.
     """
 
     def __init__(self, encoding: Encoding) -> None:
         behaviors, width = len(encoding.widths), sum(encoding.widths)
         self._width = width
+        self._zero_outcome = -encoding.target.center / encoding.target.spread
         self._owners = torch.from_numpy(encoding.owners[:width])
         # All events, and all values, each in their own units: the whole of what a user spent, say.
         totals = np.diag(encoding.units) @ np.eye(2)[np.array(encoding.sums, int)]
         self._totals = torch.tensor(totals / totals.sum(0).clip(1e-30), dtype=torch.float32)
-        habits = [width, behaviors, behaviors] * 3 + [width, 1, 1]
-        profile, outcome = sum(encoding.profile_widths), encoding.target.width
-        sizes = [*habits, profile, *encoding.reaction_widths, 2 + behaviors, outcome, outcome]
+        habits = [width, behaviors, behaviors] * 3 + [width, 1, 1, 1, 1]
+        others = [*encoding.profile_widths, *encoding.reaction_widths, 2 + behaviors]
+        sizes = [*habits, *others, *[encoding.target.width] * 3]
         self.groups: Array = np.repeat(np.arange(len(sizes)), sizes)
-        self.without_past: Array = self.groups < len(sizes) - 2
+        self.without_past: Array = self.groups < len(sizes) - 3
 
     def __call__(self, inputs: Inputs) -> Tensor:
         length = inputs.days.shape[1]
@@ -44,8 +46,11 @@ class Summary:
         prior = _PRIOR_DAYS / length
         intensity = (vectors[:, 0] + prior) / (shares[:, 0] @ self._owners.T + prior)
         habits = [mean, torch.asinh(_COMPRESSION * mean), recent - mean, intensity.asinh()]
-        others = [vectors[:, 0] @ self._totals, inputs.profile, inputs.reactions, inputs.company]
-        return torch.cat([*habits, *others, last_outcome(inputs), mean_outcome(inputs)], 1)
+        totals, usual = vectors[:, 0] @ self._totals, mean_outcome(inputs)
+        habits += [totals, torch.asinh(_TOTAL_COMPRESSION * totals)]
+        past = [last_outcome(inputs), usual, torch.asinh(usual - self._zero_outcome)]
+        others = [inputs.profile, inputs.reactions, inputs.company]
+        return torch.cat([*habits, *others, *past], 1)
 
 
 def last_outcome(inputs: Inputs) -> Tensor:
