@@ -115,13 +115,19 @@ class Routing:
             for name, rows in self._decoders[topic].check(parsed, arrival_us).items():
                 frames[name] = pl.concat([frames[name], rows]) if name in frames else rows
         if "events" in frames:
-            frames["events"] = with_keys(frames["events"], "id", "object", "session")
+            events = _merged(frames["events"]) if len(fetched) > 1 else frames["events"]
+            frames["events"] = with_keys(events, "id", "object", "session")
         return frames
 
     def _documents(self, part: Fetched) -> list[bytes]:
         if part.headers and part.topic.name in self._cloudevents:
             return list(map(structured_cloudevent, part.values, part.headers))
         return part.values
+
+
+def _merged(events: pl.DataFrame) -> pl.DataFrame:
+    """Interleave partitions by time, each in its own order, so that none learns from the future."""
+    return events.sort(pl.col("ts_us").cum_max().over("origin"), maintain_order=True)
 
 
 def _too_large(fetched: Fetched) -> pl.DataFrame:
