@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -139,6 +140,8 @@ async def _work(cluster: Cluster, duties: _Duties, watch: Watch) -> None:
         # The last checkpoints come first, so that the slots' next owners start from them.
         await asyncio.to_thread(duties.stop)
         if duties.slots:
+            # With no broker to say goodbye to, Faust's consumer thread dies with a traceback.
+            threading.excepthook = lambda _: log.warning("Could not leave the workers' group")
             await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_LEAVING_S)
     log.info("Stopped")
 

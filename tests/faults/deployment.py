@@ -203,13 +203,16 @@ class Deployment:
         wait_for(lambda: worker.poll() is not None, "a worker to end")
         return worker.poll()
 
-    def produce(self, values, *, key=user_of, partition=-1, topic=None, **settings):
+    def produce(self, values, *, key=user_of, partition=-1, burst=None, **settings):
+        """Send all at once, or as a live source does: a small `burst` at a time."""
         failures = []
         with FEEDING:
             settings = self.cluster.client_settings(enable_idempotence=True, **settings)
             producer = Producer(settings | {"on_delivery": lambda error, _: failures.append(error)})
-            for value in values:
-                producer.produce(topic or self.topic, value, key(value), partition)
+            for number, value in enumerate(values, start=1):
+                producer.produce(self.topic, value, key(value), partition)
+                if burst and number % burst == 0:
+                    producer.flush(PATIENCE_S)
             assert not producer.flush(PATIENCE_S) and not any(failures), failures[:1]
         self.sent += len(values)
 

@@ -19,6 +19,7 @@ FAULTS = {
     Replicated: (*ANYWHERE, "fail over"),
 }
 """The faults that can strike a deployment, by its kind of Redis."""
+_BURST = 25
 _FED_TWICE = ("freeze", "scale", "restart Redis")
 
 
@@ -39,11 +40,12 @@ def weather(folder, kafka, feed, setup, faults, *, seed, live_readers, say=print
             started_s = time.monotonic()
             storm.strike(fault)
             say(f"seed {seed}: {fault} ({time.monotonic() - started_s:.0f} s)")
-        deployment.produce(feed.lines[deployment.sent :])
+        deployment.produce(feed.lines[deployment.sent :], burst=_BURST)
         found = deployment.results(feed)
         assert_same(found, feed.clean)
     assert found.records["next-action"].keys() == feed.clean.records["next-action"].keys()
     points = 100 * (top_1(found) - top_1(feed.clean))
+    say(f"seed {seed}: next-action accuracy differs by {points:+.2f} points")
     assert abs(points) <= 0.5, f"next-action accuracy differs by {points:.2f} points"
     return Counter(faults), points
 
@@ -73,7 +75,7 @@ class Storm:
 
     def _feed(self):
         sent = self._deployment.sent
-        self._deployment.produce(self._lines[sent : sent + self._share])
+        self._deployment.produce(self._lines[sent : sent + self._share], burst=_BURST)
 
     def _feed_until_some_moment(self):
         self._deployment.wait(self._deployment.owner, "a worker to be at work")

@@ -8,6 +8,7 @@ import pytest
 from state import redis_store
 from state.connect import open_store
 from state.store import Changes, Commit
+from stream.engine.population import _FORGET_EVERY_DAYS as SWEEP_DAYS
 from stream.kafka import slot
 from stream.lookup import describe_user
 from tests.faults.deployment import habitus, write_lines, written
@@ -79,7 +80,7 @@ def test_with_user_churn_the_stored_keys_level_off(deploy, redis):
     deployment = deploy(settings, retention="5d", history="10d", late_horizon="2d")
     deployment.start()
     sizes = []
-    for days in (range(150), range(150, 300)):
+    for days in (range(SWEEP_DAYS), range(SWEEP_DAYS, 2 * SWEEP_DAYS)):
         deployment.produce([e for d in days for e in daily([f"{d}-{n}" for n in range(9)], [d])])
         deployment.catch_up(first_hour(days[-1]))
         keys = keys_of(redis, deployment)

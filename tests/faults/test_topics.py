@@ -1,12 +1,17 @@
 """What topics hold, and what happens to them."""
 
 import json
+import time
 from collections import Counter
 
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
+from operators.days import HOUR_US
+from stream.config import Config
+from stream.journal import Topic, decode
+from stream.kafka.routing import Fetched, Routing
 from tests.faults.deployment import PATIENCE_S, Deployment, write_lines
 from tests.faults.events import crowd, daily, day_text, event, first_hour
 from tests.faults.results import standing
@@ -138,6 +143,17 @@ def test_a_topic_made_again_with_fewer_or_more_records_hides_none(deploy):
         deployment.catch_up(first_hour(day))
     tally = deployment.ledger().tally()
     assert (tally.read, tally.applied, tally.late) == (75, 75, 0)
+
+
+def test_a_router_interleaves_partitions_by_time_and_keeps_the_order_of_each():
+    topic, hours = Topic("events", "id", 2), [(1, 5, 3, 6), (2, 4)]
+    fetched = [
+        Fetched(topic, n, 0, len(own), [*range(len(own))], [event("u", 0, hour) for hour in own])
+        for n, own in enumerate(hours)
+    ]
+    (message,) = Routing(Config({}), [topic]).encoded_records(fetched, time.time_ns() // 1000)
+    journalled = decode(message).frames["events"]["ts_us"] // HOUR_US % 24
+    assert journalled.to_list() == [1, 2, 4, 5, 3, 6]
 
 
 def test_more_partitions_and_any_key_leave_each_user_one_history(deploy):

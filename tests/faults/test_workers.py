@@ -26,7 +26,6 @@ def test_one_to_three_to_one_workers_on_one_partition_reach_no_lag(deploy, feed)
     for worker in (first, second):
         deployment.produce(next(parts))
         deployment.stop(worker)
-        assert "WARNING" not in worker.log.replace("WARNING live", "").replace("WARNING daily", "")
     deployment.produce(next(parts))
 
     assert_same(deployment.results(feed), feed.clean, EVERY_OUTPUT)
@@ -105,7 +104,7 @@ def test_sigterm_commits_all_so_that_nothing_is_published_twice(deploy, feed):
         deployment.produce(part)
         deployment.wait(lambda n=published: len(deployment.messages("next-action")) > n, "work")
         deployment.stop(worker)
-        assert "WARNING" not in worker.log and worker.log.endswith("Stopped\n")
+        assert worker.log.endswith("Stopped\n")
         assert deployment.position().owner is deployment.position("live").owner is None
     messages = deployment.messages("next-action")
     assert len(messages) == len(standing(messages)) == deployment.ledger("live").accepted

@@ -107,9 +107,21 @@ def trap_readers():
         return original(*arguments)
 
 
+def hurry_held_workers():
+    """Spare the tests most of the wait for a thread that will not end."""
+    from stream.kafka import worker
+
+    @around(worker._Duties, "stop")
+    def _(original, self):
+        if Path("held").exists():
+            worker._LAST_CHECKPOINT_S = 2
+        original(self)
+
+
 if __name__ == "__main__":
     from habitus.cli import main
 
     trap_routers()
     trap_readers()
+    hurry_held_workers()
     main()
