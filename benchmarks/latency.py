@@ -100,7 +100,8 @@ def latency(bench: Bench, report: Report) -> None:
     """The p99 from event to next action at 5,000 events a second, against the better peer.
 
     The work is that of `stream`, with the peers tuned for latency. Each repeat is one simulated
-    day, of which the second half counts: by then the day before has closed. `Load` says what is timed.
+    day, of which the second half counts: by then the day before has closed. `Load` says what is
+    timed.
     """
     work, peers = bench.workload(*LONG), bench.available([QUIX, BYTEWAX], report)
     engines: list[Engine] = [SAME_WORK, *peers]
@@ -121,8 +122,8 @@ def busy_latency(bench: Bench, report: Report) -> None:
     """The same p99 during a day close and a re-scoring, against our own quiet p99.
 
     All operators run, and HUBS is first trained on a short term. The first 40% of a day holds
-    the close of the day before, and its second half is quiet. Then `habitus score` scores every user,
-    starting as a day closes; all events from its start to its end count.
+    the close of the day before, and its second half is quiet. Then `habitus score` scores every
+    user, starting as a day closes; all events from its start to its end count.
     """
     work = bench.workload(*LONG)
     report.notes.append(str(work))

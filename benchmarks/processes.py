@@ -61,12 +61,18 @@ class Process:
 
     def finish(self) -> Cost:
         """Wait for it to succeed, and return what it cost from its start."""
-        _, status, usage = os.wait4(self.pid, 0)
+        # Memory is sampled, because the kernel's own peak begins at that of the parent.
+        watched, peak = psutil.Process(self.pid), 0
+        while not (ended := os.wait4(self.pid, os.WNOHANG))[0]:
+            with suppress(psutil.ZombieProcess):
+                peak = max(peak, watched.memory_info().rss)
+            time.sleep(0.01)
+        _, status, usage = ended
         wall_s = time.perf_counter() - self._started_s
         self._child.returncode = os.waitstatus_to_exitcode(status)
         if self._child.returncode:
             raise self._failure()
-        return Cost(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9)
+        return Cost(wall_s, usage.ru_utime + usage.ru_stime, peak / 1e9)
 
     def _failure(self) -> BenchmarkError:
         ending = self.printed()[-2000:].strip()

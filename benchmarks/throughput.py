@@ -227,7 +227,7 @@ def backfill(bench: Bench, report: Report) -> None:
             if (folder / "next-action.jsonl").read_bytes().count(b"\n") != work.events:
                 raise BenchmarkError(f"{engine.name} did not write one next action per event")
             net = Cost(whole.wall_s - start_up.wall_s, whole.cpu_s - start_up.cpu_s, whole.peak_gb)
-            if min(net) <= 0:
+            if min(net.wall_s, net.cpu_s) <= 0:
                 raise BenchmarkError(f"start-up hides the work of {engine.name}: raise --size")
             report.add_rates(engine.name, work.events, net)
             report.add("seconds of start-up", engine.name, start_up.wall_s)
