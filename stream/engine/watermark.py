@@ -24,7 +24,7 @@ CONFIRMING_FAR_EVENTS = 10
 """At the end of a lane, a leap further than `FAR_US` needs this many."""
 LIVE_US = 10 * MINUTE_US
 """A stream is live if its newest event was at most this old when it arrived."""
-_LEADS_KEPT_US = MINUTE_US
+_EXACT_LEADS, _LEADS_KEPT_US = 8, MINUTE_US
 
 
 class _Lane(msgspec.Struct):
@@ -138,10 +138,18 @@ class Watermark:
         last_wall_us, lead_us = clocks.leads[-1] if clocks.leads else (NEVER, NEVER)
         if ts_us > lead_us:
             clocks.live = arrival_us - ts_us <= LIVE_US
-            wall_us = max(last_wall_us, -(-arrival_us // SECOND_US) * SECOND_US)
-            earlier = [lead for lead in clocks.leads if lead[0] < wall_us]
-            stale = sum(w < wall_us - self._idle_after_us - _LEADS_KEPT_US for w, _ in earlier)
-            clocks.leads = [*earlier[max(stale - 1, 0) :], (wall_us, ts_us)]
+            clocks.leads.append((max(last_wall_us, arrival_us), ts_us))
+            self._thin_leads()
+
+    def _thin_leads(self) -> None:
+        """Keep the latest few, and one a second before them. A missing one only delays a close."""
+        leads = self._clocks.value.leads
+        if len(leads) > _EXACT_LEADS + 1:
+            (earlier_us, _), (later_us, _) = leads[-_EXACT_LEADS - 2 : -_EXACT_LEADS]
+            if earlier_us // SECOND_US == later_us // SECOND_US:
+                del leads[-_EXACT_LEADS - 2]
+        while len(leads) > 1 and leads[1][0] < leads[-1][0] - self._idle_after_us - _LEADS_KEPT_US:
+            del leads[0]
 
 
 def _topic_id(lane: str) -> str:

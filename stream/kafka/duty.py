@@ -13,7 +13,7 @@ from state.errors import FencedError, UnavailableError
 log = logging.getLogger(__name__)
 
 RETRY_S = 1.0
-_IDLE_POLL_S = 0.2
+_IDLE_POLL_S = 0.1
 
 
 @dataclass(frozen=True)

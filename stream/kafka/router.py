@@ -1,6 +1,7 @@
 """A router: reads its share of the source partitions, and journals what it finds."""
 
 import logging
+import math
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -20,7 +21,9 @@ from stream.kafka.sources import Sources
 log = logging.getLogger(__name__)
 
 Start = Literal["earliest", "latest"]
-_NOTE_EVERY_S = 1.0
+_CHECK_EVERY_S = 1.0
+# Days wait for a note that the side topics are idle. In a backlog many days pass in a second.
+_BACKLOG_NOTE_EVERY_S, _BACKLOG_MESSAGES = 0.1, 1000
 
 
 class Router(Duty):
@@ -44,16 +47,21 @@ class Router(Duty):
             closing(Publisher(cluster, self.stop)) as publisher,
             closing(Sources(cluster, topics, journal_topic, self._skipped, on_gap)) as sources,
         ):
-            next_note_s = 0.0
+            next_check_s = next_note_s = 0.0
             while not self.stop.is_set():
                 self.beat()
                 fetched = sources.fetch(with_headers=routing.wants_headers)
-                if noting := time.monotonic() >= next_note_s:
-                    next_note_s = time.monotonic() + _NOTE_EVERY_S
+                now_s = time.monotonic()
+                if checking := now_s >= next_check_s:
+                    next_check_s = now_s + _CHECK_EVERY_S
                     if self._describe() != described:
                         log.info("router: a topic has grown or been made again; starting over")
                         return
+                if checking or now_s >= next_note_s:
+                    next_note_s = math.inf
                     sources.note_ends(fetched)
+                if sum(len(part.values) for part in fetched.values()) >= _BACKLOG_MESSAGES:
+                    next_note_s = min(next_note_s, now_s + _BACKLOG_NOTE_EVERY_S)
                 if fetched:
                     now_us = time.time_ns() // 1000
                     for message in routing.encoded_records([*fetched.values()], now_us):
@@ -61,7 +69,7 @@ class Router(Duty):
                         if sources.pacing:
                             sources.measure(journal.decode(message))
                 sources.advance(fetched)
-                if noting:
+                if checking:
                     sources.commit()
                     self.report(None)
             sources.commit()
