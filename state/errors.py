@@ -21,6 +21,13 @@ class StateError(HabitusError):
     """The stored state cannot be used as asked."""
 
 
+class MissingExtraError(HabitusError):
+    """The train extra is not installed. Habitus is not on PyPI, so the advice names the clone."""
+
+    def __init__(self, work: str) -> None:
+        super().__init__(f"{work} needs the train extra: in the clone, run pip install '.[train]'")
+
+
 class FencedError(StateError):
     """A commit was refused, because the store does not hold the commit that it builds on."""
 

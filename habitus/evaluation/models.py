@@ -8,7 +8,7 @@ import polars as pl
 
 from habitus.api import Settings, Table, as_source
 from operators.rate.options import Options as RateOptions
-from state.errors import HabitusError, InputError
+from state.errors import InputError, MissingExtraError
 from stream.config import load_config
 from stream.engine.reader import Reader
 from stream.files.intake import Progress
@@ -88,4 +88,4 @@ def _extra_needed() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise HabitusError(f"evaluating needs {error.name}: install habitus[train]") from error
+        raise MissingExtraError("evaluating") from error

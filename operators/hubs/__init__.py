@@ -16,7 +16,7 @@ Each module reads only those before it:
 
 from importlib.util import find_spec
 
-from state.errors import HabitusError
+from state.errors import MissingExtraError
 
 if not (find_spec("torch") and find_spec("sklearn")):
-    raise HabitusError("training and scoring need the train extra: pip install 'habitus[train]'")
+    raise MissingExtraError("training or scoring")

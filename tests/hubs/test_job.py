@@ -86,7 +86,7 @@ def test_without_torch_one_line_says_what_to_install(state):
     command = [sys.executable, "-c", program, "train", "grade", "--state", state]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.stderr.count("\n") == 1
-    assert "pip install 'habitus[train]'" in result.stderr
+    assert "pip install '.[train]'" in result.stderr
 
 
 def test_the_periodic_job_publishes_from_redis_to_kafka(
