@@ -82,6 +82,20 @@ def test_overlapping_exports_without_ids_count_once(campus, tmp_path, format):
         assert read(tmp_path / "out" / f"{name}.{format}") == records
 
 
+def test_a_second_run_keeps_out_of_a_folder_that_is_being_written(tmp_path):
+    with Folder(tmp_path, "jsonl", []) as first:
+        first.open({"counts": {"n": pl.Int64}}, parent="")
+        first.write("counts", pl.DataFrame({"n": [1]}))
+        with (
+            pytest.raises(habitus.HabitusError, match="another run"),
+            Folder(tmp_path, "jsonl", []),
+        ):
+            pass
+        first.finish()
+    with Folder(tmp_path, "jsonl", []):
+        assert read(tmp_path / "counts.jsonl") == [{"n": 1}]
+
+
 def test_a_lookup_needs_no_settings_and_changes_nothing(campus, tmp_path):
     results = habitus.run(
         campus.events(), config=tomllib.loads(campus.config), state=tmp_path, final=True

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sqlite3
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
@@ -55,7 +56,8 @@ class Folder:
     """A `Sink` with a file for each output. The files change only when the run has succeeded.
 
     A run that carries on from stored state adds to them, since it cannot make the earlier
-    records again. Any other run replaces them. Use it as a context manager.
+    records again. Any other run replaces them. Enter it before loading the state: it keeps
+    other runs out, whose records this one would take for those of a run that died, and cut.
     """
 
     def __init__(self, folder: Path, format: Format, inputs: Sequence[Path]) -> None:
@@ -65,14 +67,17 @@ class Folder:
         self._files: dict[str, _JsonLines | _Parquet] = {}
 
     def __enter__(self) -> "Folder":
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._lock = _locked(self._folder)
         return self
 
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self._drafts, ignore_errors=True)
+        self._lock.close()
 
     def open(self, schemas: Mapping[str, Schema], *, parent: str) -> None:
         shutil.rmtree(self._drafts, ignore_errors=True)
-        self._drafts.mkdir(parents=True)
+        self._drafts.mkdir()
         self._base = self._read_base(parent)
         kind = _JsonLines if self._format == "jsonl" else _Parquet
         for name, schema in schemas.items():
@@ -105,6 +110,18 @@ class Folder:
         path = self._folder / _BASE_FILE
         last = msgspec.json.decode(path.read_bytes(), type=_Base) if path.exists() else _Base()
         return last if last.parent == parent else _Base(parent)
+
+
+def _locked(folder: Path) -> sqlite3.Connection:
+    """Borrow SQLite's file lock, which works on every system and ends with its process."""
+    (path := folder / ".lock").touch()
+    lock = sqlite3.connect(path, timeout=0)
+    try:
+        lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+    except sqlite3.OperationalError as error:
+        lock.close()
+        raise InputError(f"cannot lock {folder}: is another run writing to it? ({error})") from None
+    return lock
 
 
 class _JsonLines:
