@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -114,11 +115,22 @@ def load_config(source: str | Path | Mapping[str, Any] | None) -> Config:
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise SettingsError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
         raise SettingsError(f"{path} is not valid TOML: {error}") from error
+    _find_cards_in(path.parent, table)
+    return table
+
+
+def _find_cards_in(folder: Path, table: dict[str, Any]) -> None:
+    """Take the paths of card tables as relative to `folder`."""
+    with suppress(TypeError, AttributeError):  # `Config` names what has the wrong shape.
+        layout = table.get("input", {})
+        for source in (layout, *layout.get("sources", ())):
+            if "file" in (cards := source.get("cards", {})):
+                cards["file"] = str(folder / cards["file"])
 
 
 def _with_environment(table: dict[str, Any], environment: Mapping[str, str]) -> dict[str, Any]:

@@ -50,6 +50,19 @@ def test_variables_override_the_file(tmp_path, monkeypatch):
     assert config.settings.sections == {"friendship": {"window": "1m", "once_per_day": "false"}}
 
 
+def test_card_tables_are_found_beside_the_settings(tmp_path):
+    (tmp_path / "h.toml").write_text(
+        '[input]\ncards.file = "a.csv"\n[[input.sources]]\nmatch = "gate*"\ncards.file = "b.csv"\n'
+    )
+    layout = load_config(tmp_path / "h.toml").engine.input.layout
+    files = [layout(source).cards.file for source in ("loans.csv", "gate.csv")]
+    assert files == [str(tmp_path / "a.csv"), str(tmp_path / "b.csv")]
+
+    (tmp_path / "h.toml").write_text("input.cards.file = 3")
+    with pytest.raises(SettingsError, match=r"^input\.cards\.file: "):
+        load_config(tmp_path / "h.toml")
+
+
 def test_secrets_stay_out_of_what_is_stored_or_shown():
     config = load_config({"kafka": {"username": "habitus", "password": "hunter2"}})
     assert "hunter2" not in f"{config.table} {config.engine}"
