@@ -19,6 +19,7 @@ from state.scope import Scope
 from state.store import Store
 from state.tables import Document, Names, Reach
 from stream.config import Config
+from stream.engine.identities import Identities
 from stream.engine.ledger import Ledger
 from stream.engine.population import Population
 from stream.engine.stored import Setup
@@ -52,6 +53,7 @@ class History:
         scope.add(features.types)
         self.attributes, self._population = Attributes(world), Population(world)
         self._graph, self._declared = Graph(world), Declared(world).shared()
+        self._identities = Identities(world)
         scope.load(store, Reach(history=True))
         self._first_days = features.types["first_day"]
         self.first_day = max(
@@ -64,9 +66,15 @@ class History:
         """List the event types that had occurred by a day."""
         return self._types.texts(np.flatnonzero(self._first_days <= day)).sort().to_list()
 
+    def in_use(self, day: int) -> Array:
+        """Tell for each code whether it is an id that was not given up for another by a day."""
+        in_use: Array = self.users.keys != 0
+        in_use[self._identities.given_up(day + 1)] = False
+        return in_use
+
     def present_users(self, day: int) -> Array:
-        """Return all users but those who fell silent for good over `retention` before a day."""
-        users: Array = np.flatnonzero(self.users.keys)
+        """Return the users in use on a day, less those who left over `retention` before it."""
+        users: Array = np.flatnonzero(self.in_use(day))
         newest = self._population.newest_days()[users]
         users = users[(newest == 0) | (newest > day - self.settings.retention.days)]
         return np.take(users, np.argsort(self.users.keys[users]))

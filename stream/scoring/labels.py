@@ -154,7 +154,7 @@ class Totals(Labels):
             return pl.DataFrame(schema={"user": pl.Int64, "value": pl.Float64})
         seen = sum(history.totals(term.days) for term in (*self._before(period)[-1:], period))
         totals = history.totals(period.days, self._column, self._types)
-        users = np.flatnonzero(seen * (np.abs(totals) <= 1e15))
+        users = np.flatnonzero(seen * history.in_use(period.known_day) * (np.abs(totals) <= 1e15))
         return pl.DataFrame({"user": users, "value": totals[users]})
 
 
@@ -189,7 +189,10 @@ class Inactivity(Labels):
 
     def _find(self, period: Period) -> pl.DataFrame:
         following = range(period.days.stop, period.known_day + 1)
-        users = np.flatnonzero(self.worth_contacting(period))
+        # An anonymous id falls silent when its owner logs in, which is no churn.
+        users = np.flatnonzero(
+            self.worth_contacting(period) & self.history.in_use(period.known_day)
+        )
         # A holiday or an outage is missing data, and not everybody leaving.
         if 2 * np.count_nonzero(self.history.day_counts(following)) <= len(following):
             users = users[:0]
