@@ -4,8 +4,11 @@ import time
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from state.errors import StateError, UnavailableError
+import polars as pl
+
+from state.errors import InputError, StateError, UnavailableError
 from state.store import Store
+from stream.decode.texts import tidy
 from stream.engine.reader import Reader
 from stream.engine.stored import stored_config, stored_position
 from stream.journal import Record, encode
@@ -18,15 +21,19 @@ _PATIENCE_S = 120
 
 
 def erasure_record(user: str) -> Record:
-    return Record(arrival_us=time.time_ns() // 1000, erase=(user,))
+    """Spell the id as events are spelled, or its erasure would succeed and remove nobody."""
+    spelled = tidy(pl.Series([user]))[0] if user.encode(errors="replace").decode() == user else None
+    if spelled is None:
+        raise InputError(f"{user!r} is no id: expected UTF-8 text that is not blank")
+    return Record(arrival_us=time.time_ns() // 1000, erase=(spelled,))
 
 
 def erase(user: str, store: Store, cluster: "Cluster | None" = None) -> None:
     """Return once the store holds nothing of the user. State that workers own needs `cluster`."""
-    config = stored_config(store)
-    if not any(stored_position(store, name).journal for name in config.readers):
+    config, record = stored_config(store), erasure_record(user)
+    journals = {stored_position(store, name).journal for name in config.readers} - {None}
+    if not journals:
         readers = [Reader(name, config, store) for name in config.readers]
-        record = erasure_record(user)
         for reader in readers:
             list(reader.apply([record]))  # An erasure publishes nothing.
         store.commit(*(reader.checkpoint() for reader in readers))
@@ -35,17 +42,22 @@ def erase(user: str, store: Store, cluster: "Cluster | None" = None) -> None:
             "workers own this state, or a server does; add --kafka, or erase through the server"
         )
     else:
-        _await_readers(config.readers, store, _journal_erasure(user, cluster))
-    erase_scores(store, user)
+        _await_readers(config.readers, store, _journal_erasure(record, cluster, journals))
+    erase_scores(store, *record.erase)
 
 
-def _journal_erasure(user: str, cluster: "Cluster") -> int:
-    """Return an offset that is past the record."""
+def _journal_erasure(record: Record, cluster: "Cluster", journals: set[str | None]) -> int:
+    """Return an offset that is past the record. `journals` are those that the state follows."""
     from stream.kafka.publisher import Publisher
 
     (journal,) = cluster.topics([cluster.name("journal")])
+    if journals != {journal.id}:  # Its offsets would say nothing of what the readers have applied.
+        raise StateError(
+            f"the state is not fed by {journal.name} at {cluster.address}; "
+            "name the workers' Kafka, or erase through the server"
+        )
     with closing(Publisher(cluster)) as publisher:
-        publisher.journal(encode(erasure_record(user)))
+        publisher.journal(encode(record))
     return cluster.end_offsets([(journal.name, 0)])[journal.name, 0]
 
 

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from habitus.server.access import BrowserGuard
 from habitus.server.routes import Site, router
-from state.errors import HabitusError
+from state.errors import HabitusError, InputError
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +48,8 @@ async def _answer_failure(request: Request, error: Exception) -> JSONResponse:
             return JSONResponse({"error": f"{first['loc'][-1]}: {first['msg']}"}, 422)
         case ClientDisconnect():
             return JSONResponse({"error": "the body was cut off"}, 400)
+        case InputError():
+            return JSONResponse({"error": str(error)}, 400)
         case HabitusError():
             return JSONResponse({"error": str(error)}, 503, {"Retry-After": "1"})
     log.error("A %s request failed", request.method, exc_info=error)  # Its URL may name a user.

@@ -115,10 +115,13 @@ class Gate:
                 yield from self._accept_side(name, rows)
 
     def _accept_side(self, name: str, rows: pl.DataFrame) -> Iterator[Step]:
-        """Side records bear no time, so an erased user's are refused until a new event comes."""
+        """An erased user's records that bear no time are refused until a new event comes."""
         for column in _USER_FIELDS[name] if self.tombstones else ():
-            erased = self.tombstones.erased_at_us(text_keys(rows[column])) > 0
-            erased &= self._world.users.find(rows[column].to_list()) < 0
+            erased_at_us = self.tombstones.erased_at_us(text_keys(rows[column]))
+            if name == "identities":
+                erased = rows["ts_us"].to_numpy() <= erased_at_us
+            else:
+                erased = (erased_at_us > 0) & (self._world.users.find(rows[column].to_list()) < 0)
             refused = rows.filter(erased)
             yield from self._reject(_blanked(rejections(refused, pl.lit(ERASED), refused[column])))
             rows = rows.filter(~erased)

@@ -9,6 +9,7 @@ import polars as pl
 
 from operators.base import Batch
 from operators.days import DAY_US
+from stream.engine.tombstones import REASON as ERASED
 from stream.engine.watermark import FAR_US
 from stream.rejections import count_reasons, sources
 
@@ -89,9 +90,16 @@ class Ledger(msgspec.Struct):
         self.trusted_day = max([self.trusted_day, *(d for d in self.ahead if d <= day)])
         self.ahead = {d: count for d, count in self.ahead.items() if d > self.trusted_day}
 
+    def erase(self, text: str) -> None:
+        """Drop the examples whose source holds an id, as a file of one user's events may."""
+        for kind, examples in self.examples.items():
+            self.examples[kind] = [source for source in examples if text not in source]
+
     def reject(self, rows: pl.DataFrame) -> None:
         for kind, count in count_reasons(rows).items():
             self.rejected[kind] = self.rejected.get(kind, 0) + count
+            if ERASED.startswith(kind):  # Its source may be a file that is named after the user.
+                continue
             latest = rows.filter(pl.col("reason").str.starts_with(kind)).tail(_EXAMPLES_PER_REASON)
             examples = [*self.examples.get(kind, []), *sources(latest)]
             self.examples[kind] = examples[-_EXAMPLES_PER_REASON:]

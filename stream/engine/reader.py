@@ -158,6 +158,7 @@ class Reader:
         self._population.fit()
         self._population.forget(np.unique(codes[codes >= 0]))
         for text, key in zip(erase.users, keys.tolist(), strict=True):
+            self.ledger.erase(text)
             if self._open_days is not None:
                 self._open_days.erase_object(key)
             for operator in self.operators.values():

@@ -4,12 +4,15 @@ import io
 import uuid
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import msgspec
 import polars as pl
 
+from state.scope import Scope
 from state.store import Changes, Store
+from state.tables import Names
 from stream.scoring.shelf import Shelf
 
 _KEPT_RANKS = 1000
@@ -73,8 +76,21 @@ def top_risk(store: Store, task: str, n: int) -> list[dict[str, Any]]:
 
 
 def erase_scores(store: Store, user: str) -> None:
-    """Remove a user's scores. Call it once the daily reader has committed the erasure."""
-    _shelf(store).change(partial(_erase, [user]))
+    """Remove a user's scores. Call it once the daily reader has committed the erasure.
+
+    The ids that were linked to the user went with them, and so did the links. So the scores of
+    every id that the reader no longer knows are removed too.
+    """
+    shelf = _shelf(store)
+
+    def erase(scorings: dict[str, _Scoring], changes: Changes) -> None:
+        scored = list({key.decode() for name in _buckets(scorings) for key in shelf.fetch(name)})
+        scope = Scope("daily")
+        known = scope.add(Names("users"))
+        scope.load(store)
+        _erase([user, *compress(scored, known.find(scored) < 0)], scorings, changes)
+
+    shelf.change(erase)
 
 
 def _erase(users: list[str], scorings: dict[str, _Scoring], changes: Changes) -> None:
@@ -82,8 +98,12 @@ def _erase(users: list[str], scorings: dict[str, _Scoring], changes: Changes) ->
     gone = set(users)
     for scoring in scorings.values():
         scoring.ranking = [user for user in scoring.ranking if user not in gone]
-        for bucket in filter(None, (scoring.bucket, scoring.draft)):
-            changes.deletes[bucket] = [user.encode() for user in users]
+    for bucket in _buckets(scorings):
+        changes.deletes[bucket] = [user.encode() for user in users]
+
+
+def _buckets(scorings: dict[str, _Scoring]) -> list[str]:
+    return [name for each in scorings.values() for name in (each.bucket, each.draft) if name]
 
 
 def _records(shelf: Shelf[_Scoring], scoring: _Scoring, users: list[str]) -> list[dict[str, Any]]:

@@ -23,7 +23,8 @@ class Shelf(Generic[Entry]):
     def entries(self) -> dict[str, Entry]:
         return self._read()[1]
 
-    def fetch(self, bucket: str, keys: list[bytes]) -> dict[bytes, bytes]:
+    def fetch(self, bucket: str, keys: list[bytes] | None = None) -> dict[bytes, bytes]:
+        """Read some keys of a bucket, or all of it."""
         return self._store.read(self._scope, {bucket: keys})[1][bucket]
 
     def change(self, edit: Callable[[dict[str, Entry], Changes], Result]) -> Result:
