@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -94,6 +95,16 @@ def test_a_second_run_keeps_out_of_a_folder_that_is_being_written(tmp_path):
         first.finish()
     with Folder(tmp_path, "jsonl", []):
         assert read(tmp_path / "counts.jsonl") == [{"n": 1}]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_named_when_writing_parquet(tmp_path):
+    with Folder(tmp_path, "parquet", []) as sink:
+        sink.open({"counts": {"n": pl.Int64}}, parent="")
+        (tmp_path / ".unfinished" / "counts.0").symlink_to("/dev/full")
+        sink.write("counts", pl.DataFrame({"n": range(10_000)}))
+        with pytest.raises(habitus.HabitusError, match="No space left"):
+            sink.finish()
 
 
 def test_a_lookup_needs_no_settings_and_changes_nothing(campus, tmp_path):

@@ -3,7 +3,8 @@
 import os
 import shutil
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -11,7 +12,7 @@ import msgspec
 import polars as pl
 
 from operators.base import Schema
-from state.errors import InputError
+from state.errors import HabitusError, InputError
 
 Format = Literal["jsonl", "parquet"]
 _PART_ROWS = 200_000
@@ -153,7 +154,8 @@ class _Parquet:
     def begin_with(self, earlier: Path, length: int | None) -> int:
         """Start from the first `length` rows of a file, or all of it. Return how many."""
         self._parts.append(pl.scan_parquet(earlier, glob=False, n_rows=length))
-        return int(self._parts[0].select(pl.len()).collect().item())
+        with _parquet_errors(earlier):
+            return int(self._parts[0].select(pl.len()).collect().item())
 
     def write(self, rows: pl.DataFrame) -> None:
         self._held.append(rows)
@@ -163,11 +165,23 @@ class _Parquet:
 
     def finish(self) -> Path:
         self._write_part()
-        pl.concat(self._parts).sink_parquet(self._draft)
+        with _parquet_errors(self._draft):
+            pl.concat(self._parts).sink_parquet(self._draft)
         return self._draft
 
     def _write_part(self) -> None:
         path = self._draft.with_suffix(f".{len(self._parts)}")
-        pl.concat(self._held).write_parquet(path, compression="lz4", statistics=False)
+        with _parquet_errors(self._draft):
+            pl.concat(self._held).write_parquet(path, compression="lz4", statistics=False)
         self._parts.append(pl.scan_parquet(path, glob=False))
         self._held, self._held_rows = [self._held[0].clear()], 0
+
+
+@contextmanager
+def _parquet_errors(path: Path) -> Iterator[None]:
+    """Polars reports a full disk, like a damaged file, as a failed computation."""
+    try:
+        yield
+    except pl.exceptions.ComputeError as error:
+        cause = str(error).splitlines()[0].rpartition("underlying IO error: ")[2]
+        raise HabitusError(f"cannot write {path}: {cause}") from error
