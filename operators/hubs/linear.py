@@ -31,7 +31,7 @@ def fit_linear(rows: Array, outcomes: Array, groups: Array) -> tuple[Array, Arra
         # Noisy users count less, but not as little as their variance says: in a squared error
         # they weigh most, and the line may not be straight.
         first, alike = ridge.left_out(), np.zeros(len(rows))
-        precisions = 1 / ErrorSize.fit(first, values - first, alike)(first, alike)
+        precisions = ErrorSize.fit(first, values - first, alike)(first, alike) ** -0.5
         noise = max((precisions * np.square(values - first)).mean(), 1e-6 * precisions.mean())
         ridge.solve(values, precisions / noise, _RIDGE_ROUNDS)
         weights, left_out = ridge.weights[:, None], ridge.left_out()[:, None]

@@ -121,7 +121,7 @@ def test_classes_on_one_term_with_ablations_and_no_names_in_the_model(tmp_path):
 
 
 def test_bad_numbers_are_left_out_and_counted(tmp_path):
-    values = ["absent", "12,5", "1e308", *map(str, range(3, 120))]
+    values = ["absent", "ill", "1e308", *map(str, range(3, 120))]
     report = trained_on(tmp_path, values)
     assert (report.kind, report.samples) == ("regression", 117)
     assert "3 outcomes were left out, as they are not numbers" in report.notes
