@@ -154,6 +154,9 @@ def _app(cluster: Cluster, duties: _Duties) -> faust.App:
         broker_credentials=security.for_faust(cluster.security),
         broker_session_timeout=cluster.session_timeout_ms / 1000,
         broker_heartbeat_interval=cluster.session_timeout_ms / 10_000,
+        # A broker that has just started may not list the slot topics. They then go to nobody, until
+        # the group's leader next asks for them.
+        consumer_metadata_max_age_ms=cluster.session_timeout_ms,
         topic_allow_declare=False,
         topic_disable_leader=True,
         table_standby_replicas=0,

@@ -29,6 +29,7 @@ PATIENCE_S = 240
 SESSION_S = 3
 OUTPUTS = (*DAY_LEVEL, "next-action", "rejected")
 ENVIRONMENT = {"PYTHONPATH": str(Path(__file__).parents[2]), "POLARS_MAX_THREADS": "1"}
+_OUTAGE_AT_START = re.compile(r"\Aerror: .*cannot (reach|serve)|error: .*Unable to bootstrap")
 FEEDING = threading.Lock()
 """Held while producing. A producer that is cut off half-way makes events late, as it should."""
 
@@ -120,7 +121,7 @@ class Worker:
 
     def poll(self):
         """Return its exit code, if any. One that met an outage as it started is started again."""
-        if self.process.poll() == 1 and re.match(r"error: .*cannot (reach|serve)", self.log):
+        if self.process.poll() == 1 and _OUTAGE_AT_START.search(self.log):
             self._launch()
         return self.process.poll()
 

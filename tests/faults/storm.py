@@ -67,6 +67,7 @@ class Storm:
             "fail over": self._fail_over,
         }
         deployment.start()
+        deployment.settle()
         self._feed()
         deployment.catch_up()
 

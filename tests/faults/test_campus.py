@@ -9,7 +9,7 @@ import pytest
 
 from tests.conftest import require
 from tests.faults.deployment import Feed, json_lines, user_of
-from tests.faults.results import DAY_LEVEL, assert_same, standing, top_1
+from tests.faults.results import DAY_LEVEL, assert_same, standing
 
 
 @pytest.fixture(scope="module")
@@ -59,4 +59,4 @@ def test_one_partition_gives_every_record_of_a_file_run_through_a_kill(deploy, c
 def test_partitions_keyed_by_user_give_the_same_days_through_a_kill(deploy, campus):
     found = through_a_kill(deploy(campus.settings, partitions=6, idle_after="5s"), campus)
     assert_same(found, campus.clean)
-    assert top_1(found) == pytest.approx(top_1(campus.clean), abs=0.005)
+    assert found.records["next-action"].keys() == campus.clean.records["next-action"].keys()

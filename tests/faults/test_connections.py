@@ -69,6 +69,7 @@ def secure_kafka(tmp_path_factory, pem):
         f"advertised.listeners={listeners}",
         "listener.security.protocol.map="
         "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL",
+        "auto.create.topics.enable=false",
         "ssl.keystore.type=PEM",
         f"ssl.keystore.location={pem['both']}",
         "ssl.truststore.type=PEM",
@@ -116,6 +117,16 @@ def test_secured_servers_work_and_no_secret_shows(deploy, secure_kafka, secure_r
     assert len(shown[0].stdout.splitlines()) == 3
     assert SECRET not in worker.log + "".join(done.stdout + done.stderr for done in shown)
     assert SECRET.encode() not in deployment.stored_bytes()
+
+
+def test_a_slot_that_the_broker_did_not_list_is_soon_handed_out(deploy, secure_kafka):
+    deployment = deploy(kafka=secure_kafka)  # It makes no topic unasked.
+    worker, slots = deployment.start(), deployment.cluster.name("slots-daily")
+    deployment.settle()
+    deployment.admin.delete_topics([slots])[slots].result(PATIENCE_S)
+    deployment.wait(lambda: worker.slots == {"live"}, "the slot to go")
+    deployment.create("slots-daily")
+    deployment.settle()
 
 
 def test_each_failure_to_connect_is_one_clear_line(
