@@ -4,11 +4,9 @@ import time
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-import polars as pl
-
-from state.errors import InputError, StateError, UnavailableError
+from state.errors import StateError, UnavailableError
 from state.store import Store
-from stream.decode.texts import tidy
+from stream.decode.texts import spelled_id
 from stream.engine.reader import Reader
 from stream.engine.stored import stored_config, stored_position
 from stream.journal import Record, encode
@@ -21,11 +19,7 @@ _PATIENCE_S = 120
 
 
 def erasure_record(user: str) -> Record:
-    """Spell the id as events are spelled, or its erasure would succeed and remove nobody."""
-    spelled = tidy(pl.Series([user]))[0] if user.encode(errors="replace").decode() == user else None
-    if spelled is None:
-        raise InputError(f"{user!r} is no id: expected UTF-8 text that is not blank")
-    return Record(arrival_us=time.time_ns() // 1000, erase=(spelled,))
+    return Record(arrival_us=time.time_ns() // 1000, erase=(spelled_id(user),))
 
 
 def erase(user: str, store: Store, cluster: "Cluster | None" = None) -> None:

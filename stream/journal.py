@@ -39,6 +39,8 @@ class Span(msgspec.Struct, frozen=True):
     end: int
     at_end_us: int | None = None
     """A wall-clock time at which the partition held nothing past `end`."""
+    rewound_from: int | None = None
+    """The broker lost its last messages, up to this offset, and gives their offsets out anew."""
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):

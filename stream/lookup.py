@@ -8,6 +8,7 @@ import numpy as np
 from state.store import Store
 from state.tables import Names, Reach
 from stream.config import Config
+from stream.decode.texts import spelled_id
 from stream.engine.reader import Reader
 from stream.engine.stored import stored_config
 from stream.scoring.latest import user_scores
@@ -15,7 +16,7 @@ from stream.scoring.latest import user_scores
 
 def describe_user(user: str, store: Store) -> dict[str, Any] | None:
     """Return all that the last commits know of a user, or None if they do not know the user."""
-    config = stored_config(store)
+    user, config = spelled_id(user), stored_config(store)
     described: dict[str, Any] = {}
     for name in config.readers:
         described |= _described_by(name, user, config, store)

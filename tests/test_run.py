@@ -40,6 +40,15 @@ def test_every_format_gives_the_same_records(campus, tmp_path, habitus_cli):
             assert read(tmp_path / "out" / f"{name}.{wanted}") == records
 
 
+def test_a_folder_is_read_without_the_outputs_in_it(tmp_path, habitus_cli):
+    (tmp_path / "e.csv").write_text("user,ts,type\nu,2025-01-01,t\n")
+    for _ in range(2):
+        done = habitus_cli("run", ".", "--out", "out", "--state", "state", "--json")
+        assert json.loads(done.stdout)["read"] == 1
+    assert (tmp_path / "state" / "habitus.sqlite").stat().st_mode & 0o077 == 0
+    assert habitus.user(" u ", state=tmp_path / "state")["user"] == "u"
+
+
 def test_pandas_frames_are_taken(campus):
     events = campus.events()
     assert_frame_equal(habitus.run(events.to_pandas()).features, habitus.run(events).features)

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from state.arrays import Array, digests
+from state.errors import InputError
 
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
@@ -78,3 +79,11 @@ def text_keys(column: pl.Series) -> Array:
     if column.null_count() < len(column):
         keys[column.is_not_null().to_numpy()] = text_keys(column.drop_nulls())
     return keys
+
+
+def spelled_id(user: str) -> str:
+    """Spell an id that someone typed as the ids of events are spelled."""
+    spelled = tidy(pl.Series([user]))[0] if user.encode(errors="replace").decode() == user else None
+    if spelled is None:
+        raise InputError(f"{user!r} is no id: expected UTF-8 text that is not blank")
+    return str(spelled)

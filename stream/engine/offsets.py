@@ -10,9 +10,14 @@ from stream.decode.parsed import places
 from stream.journal import Record, Span
 from stream.rejections import rejections
 
+_GAP = "lost: offsets {} to {} were deleted or skipped before being read"
+_REWOUND = "lost: the broker dropped messages; any that took their offsets before this were missed"
+
 
 class _Progress(msgspec.Struct):
     next_offsets: dict[str, int] = {}
+    rewinds: dict[str, int | None] = {}
+    """Each lane's last `rewound_from`, which routers repeat."""
     finals: list[dict[str, int]] = []
     """Requests for a final close that wait for their offsets."""
 
@@ -27,12 +32,14 @@ class Offsets:
         frames = dict(record.frames)
         for span in record.spans:
             expected = progress.next_offsets.get(span.lane, span.start)
-            if span.start < expected:  # A retry, a restart or a zombie.
+            if span.rewound_from not in (None, progress.rewinds.get(span.lane)):
+                progress.rewinds[span.lane], expected = span.rewound_from, span.start
+                _report(frames, span, span.start, _REWOUND)
+            elif span.start < expected:  # A retry, a restart or a zombie.
                 is_new = (pl.col("origin") != span.origin) | (pl.col("offset") >= expected)
                 frames = {name: rows.filter(is_new) for name, rows in frames.items()}
-            elif span.start > expected:
-                earlier = [frames["rejected"]] if "rejected" in frames else []
-                frames["rejected"] = pl.concat([_lost(span, expected), *earlier])
+            elif span.start > expected:  # Routers await each acknowledgement: none will fill it.
+                _report(frames, span, expected, _GAP.format(expected, span.start - 1))
             progress.next_offsets[span.lane] = max(expected, span.end)
 
         asked = progress.finals + ([] if record.final is None else [record.final])
@@ -48,9 +55,6 @@ class Offsets:
         )
 
 
-def _lost(span: Span, expected: int) -> pl.DataFrame:
-    """Report a gap. A router waits for each record's acknowledgement, so none will fill it."""
-    reason = (
-        f"lost: offsets {expected} to {span.start - 1} were deleted or skipped before being read"
-    )
-    return rejections(places(span.origin, np.array([expected])), pl.lit(reason), pl.Series([""]))
+def _report(frames: dict[str, pl.DataFrame], span: Span, offset: int, reason: str) -> None:
+    lost = rejections(places(span.origin, np.array([offset])), pl.lit(reason), pl.Series([""]))
+    frames["rejected"] = pl.concat([lost, frames["rejected"]]) if "rejected" in frames else lost

@@ -15,6 +15,7 @@ from stream.config import Config
 from stream.decode.decoder import Decoder, events_decoder, side_decoders, with_keys
 from stream.decode.texts import text_keys
 from stream.files.conventions import Conventions
+from stream.files.outputs import LOCK_FILE
 from stream.files.sorting import TimeSorter
 from stream.files.sources import Source, files_in, read_chunks, rereadable, source_name
 from stream.rejections import count_reasons, sources
@@ -53,6 +54,7 @@ class Intake:
         layouts = (config.engine.input, *config.engine.input.layouts())
         not_events = [Path(layout.cards.file) for layout in layouts if layout.cards]
         not_events += [source for source in side.values() if isinstance(source, Path)]
+        not_events += _earlier_outputs(events, config.outputs)
         files = [source for given in events for source in files_in(given, not_events)]
         for number, source in enumerate(files):
             decoder = events_decoder(config, source_name(source), group)
@@ -121,3 +123,10 @@ def _with_ids(events: pl.DataFrame) -> pl.DataFrame:
     marked = events.with_columns(content=content).with_columns(row=row)
     made = pl.format("{}-{}", "content", pl.col("row").cum_count().over("row"))
     return marked.with_columns(pl.col("id").fill_null(made)).drop("content", "row")
+
+
+def _earlier_outputs(sources: Sequence[Source], names: Sequence[str]) -> list[Path]:
+    """List what runs may have written under the folders among the sources."""
+    folders = (source for source in sources if isinstance(source, Path) and source.is_dir())
+    locks = (lock for folder in folders for lock in folder.rglob(LOCK_FILE))
+    return [path for lock in locks for path in lock.parent.iterdir() if path.stem in names]

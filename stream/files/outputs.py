@@ -15,6 +15,7 @@ from operators.base import Schema
 from state.errors import HabitusError, InputError
 
 Format = Literal["jsonl", "parquet"]
+LOCK_FILE = ".lock"
 _PART_ROWS = 200_000
 _BASE_FILE = ".last-run.json"
 
@@ -115,7 +116,7 @@ class Folder:
 
 def _locked(folder: Path) -> sqlite3.Connection:
     """Borrow SQLite's file lock, which works on every system and ends with its process."""
-    (path := folder / ".lock").touch()
+    (path := folder / LOCK_FILE).touch()
     lock = sqlite3.connect(path, timeout=0)
     try:
         lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")

@@ -1,7 +1,7 @@
 """Turning fetched messages into journal records."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -33,6 +33,7 @@ class Fetched:
     at_end_us: int | None = None
     headers: list[Headers] = field(default_factory=list)
     """Each message's, if the routing `wants_headers`."""
+    rewound_from: int | None = None
 
     @property
     def origin(self) -> str:
@@ -40,7 +41,7 @@ class Fetched:
 
     def span(self) -> Span:
         lane = self.topic.lane(self.partition)
-        return Span(lane, self.origin, self.start, self.end, self.at_end_us)
+        return Span(lane, self.origin, self.start, self.end, self.at_end_us, self.rewound_from)
 
     def halves(self) -> list["Fetched"]:
         half = len(self.offsets) // 2
@@ -52,9 +53,8 @@ class Fetched:
 
     def _part(self, start: int, end: int, messages: slice) -> "Fetched":
         offsets, values = self.offsets[messages], self.values[messages]
-        return Fetched(
-            self.topic, self.partition, start, end, offsets, values, headers=self.headers[messages]
-        )
+        taken = replace(self, offsets=offsets, values=values, headers=self.headers[messages])
+        return replace(taken, start=start, end=end, at_end_us=None)
 
 
 class Routing:

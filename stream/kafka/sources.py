@@ -27,6 +27,7 @@ class _Owned:
     """The journal has acknowledged everything before this."""
     pace: Pace = field(default_factory=Pace)
     paused: bool = False
+    rewound_from: int | None = None
 
 
 class Sources:
@@ -150,8 +151,8 @@ class Sources:
         return min([*backlogged, *self._others_us], default=None)
 
     def _nothing(self, key: Partition) -> Fetched:
-        offset = self._owned[key].next_offset
-        return Fetched(self._topics[key[0]], key[1], offset, offset)
+        offset, rewound_from = self._owned[key].next_offset, self._owned[key].rewound_from
+        return Fetched(self._topics[key[0]], key[1], offset, offset, rewound_from=rewound_from)
 
     def _ids(self, topic: str) -> str:
         return f"{self._topics[topic].id} {self._journal.id}"
@@ -171,25 +172,26 @@ class Sources:
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         keys = [(partition.topic, partition.partition) for partition in partitions]
         first, self._ends = self._cluster.first_offsets(keys), self._cluster.end_offsets(keys)
-        committed, starts = self._committed(keys), {}
+        committed, owned = self._committed(keys), {}
         for key in keys:
             if key in committed:
                 offset, _ = committed[key]
                 self._check_held(key, offset, first[key], self._ends[key])
             else:
                 offset = self._skipped.get(self._topics[key[0]].lane(key[1]), 0)
-            starts[key] = min(max(offset, first[key]), self._ends[key])
-        consumer.assign([TopicPartition(*key, offset) for key, offset in starts.items()])
+            start = min(max(offset, first[key]), self._ends[key])
+            owned[key] = _Owned(start, rewound_from=offset if offset > start else None)
+        consumer.assign([TopicPartition(*key, state.next_offset) for key, state in owned.items()])
         consumer.resume(partitions)  # A pause outlives the assignment that it was made in.
-        self._owned = {key: _Owned(offset) for key, offset in starts.items()}
-        log.info("router: reading %d partitions", len(starts))
+        self._owned = owned
+        log.info("router: reading %d partitions", len(owned))
 
     def _check_held(self, key: Partition, offset: int, first: int, end: int) -> None:
         """Name what the broker has dropped around a committed offset."""
         if offset < first:
             gap = f"offsets {offset} to {first - 1} were deleted before being read"
         elif offset > end:
-            gap = f"the broker lost offsets {end} to {offset - 1}; new ones there will be skipped"
+            gap = f"the broker lost offsets {end} to {offset - 1} after they were read"
         else:
             return
         gap = f"{key[0]} partition {key[1]}: {gap}"

@@ -17,12 +17,14 @@ class Partitions(Drive):
         self.now_us = now_us
         self.ends = [0] * count
 
-    def record(self, partition, events, start=None, at_end=False):
+    def record(self, partition, events, start=None, at_end=False, rewound_from=None):
         """Make what a router would journal. By default, the events go at the partition's end."""
         start = self.ends[partition] if start is None else start
         self.ends[partition] = max(self.ends[partition], start + len(events))
         origin, lane = f"events partition {partition} offset", self.topic.lane(partition)
-        span = Span(lane, origin, start, start + len(events), self.now_us if at_end else None)
+        span = Span(
+            lane, origin, start, start + len(events), self.now_us if at_end else None, rewound_from
+        )
         decoded = events and frames(events, events_decoder(self.config), origin, start, self.now_us)
         record = Record(
             arrival_us=self.now_us, topics=(self.topic,), spans=(span,), frames=decoded or {}

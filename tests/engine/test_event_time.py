@@ -159,6 +159,14 @@ def test_a_gap_in_the_offsets_is_reported():
     assert drive.ledger.tally().applied == 6
 
 
+def test_offsets_that_the_broker_gives_out_again_are_read_and_reported():
+    drive = Partitions(1).send(0, days(1, 1, 2))
+    for _ in range(2):
+        drive.apply(drive.record(0, days(1, 3, 3), start=2, rewound_from=6))
+    tally = drive.ledger.tally()
+    assert (tally.applied, tally.rejected) == (9, {"lost": 1})
+
+
 def test_a_topic_made_again_starts_from_its_own_offsets():
     drive = Partitions(1).send(0, days(1, 1, 2)).idle(1)
     drive.topic, drive.ends = Topic("events", "second", 1), [0]
