@@ -1,5 +1,6 @@
 """The `habitus` command."""
 
+import gc
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
@@ -63,6 +64,9 @@ def habitus(
 
 
 def main() -> None:
+    # A fetch makes thousands of short-lived messages. At the default threshold, collecting them
+    # in vain takes longer than fetching them.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="habitus")
     except HabitusError as error:

@@ -219,7 +219,8 @@ def _blanked(rejected: pl.DataFrame) -> pl.DataFrame:
 def _span_of_events(record: Record) -> Array:
     """Return the index of each event's span."""
     events = record.frames.get("events", pl.DataFrame())
-    if len(record.spans) == 1 or events.is_empty():
-        return np.zeros(len(events), np.int64)
-    indices = {span.origin: index for index, span in enumerate(record.spans)}
-    return np.array(events["origin"].replace_strict(indices, return_dtype=pl.Int64))
+    covering = [index for index, span in enumerate(record.spans) if span.end > span.start]
+    if len(covering) <= 1 or events.is_empty():
+        return np.full(len(events), min(covering, default=0))
+    origins = pl.Enum(span.origin for span in record.spans)
+    return events["origin"].cast(origins).to_physical().to_numpy().astype(np.int64)

@@ -115,7 +115,8 @@ class Routing:
             for name, rows in self._decoders[topic].check(parsed, arrival_us).items():
                 frames[name] = pl.concat([frames[name], rows]) if name in frames else rows
         if "events" in frames:
-            events = _merged(frames["events"]) if len(fetched) > 1 else frames["events"]
+            several = sum(bool(part.values) for part in fetched) > 1
+            events = _merged(frames["events"]) if several else frames["events"]
             frames["events"] = with_keys(events, "id", "object", "session")
         return frames
 

@@ -59,6 +59,7 @@ class Sources:
                 session_timeout_ms=cluster.session_timeout_ms,
                 heartbeat_interval_ms=cluster.session_timeout_ms // 10,
                 enable_auto_commit=False,
+                enable_auto_offset_store=False,
                 enable_partition_eof=True,
                 auto_offset_reset="error",
                 isolation_level="read_committed",
