@@ -7,6 +7,7 @@ their own on free ports.
 import argparse
 import hashlib
 import os
+import random
 import shutil
 import signal
 import socket
@@ -15,11 +16,14 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 HOME = Path(__file__).resolve().parent.parent / ".services"
 _POM = Path(__file__).resolve().parent / "kafka" / "pom.xml"
+# Below those that the system hands out, so that none is taken while its server restarts.
+_PORTS = iter(random.Random().sample(range(12_000, 32_000), 5000))
 _PATIENCE_S = 120
 _PACKAGES = {
     "java": "Java 17 or later (Debian: default-jre-headless)",
@@ -49,8 +53,11 @@ def require(program: str) -> str:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """Return a port that this process has not been given before."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise ServiceError("no port is free")
 
 
 def _listening(port: int) -> bool:
