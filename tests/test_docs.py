@@ -24,8 +24,6 @@ PAGES = sorted(
     str(path.relative_to(ROOT)) for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 )
 WALK_THROUGH = "docs/getting-started.md"
-# Its one example is the walk-through at full size, which takes minutes.
-TOO_LARGE = "docs/models/hubs.md"
 SET_UP = re.compile(
     r"^(make|pip|docker|kubectl|\. \.venv/|.*-m (venv|benchmarks))(.*\\\n)*.*\n",
     re.M,
@@ -105,7 +103,7 @@ def test_the_walk_through_scores_every_student(clone):
     assert len((clone / "out/scores.jsonl").read_text().splitlines()) == 300
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page) and page != TOO_LARGE])
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
 def test_examples_run(page, clone, tmp_path, request):
     texts = [text for text in examples(page) if page != WALK_THROUGH or not is_groundwork(text)]
     addresses = {}
