@@ -10,6 +10,7 @@ Each module reads only those before it:
 * `network`: the paper's network.
 * `calibration`: intervals and probabilities from out-of-sample errors.
 * `linear`: the model whose residual the network fits.
+* `forest`: the trees that are blended with those two.
 * `model`: those parts together, as predictions and as bytes.
 * `training`, `explanation`, `baselines`: fitting a model, its `why`, and its rivals.
 """

@@ -43,6 +43,7 @@ class Calibration(msgspec.Struct, frozen=True):
 
     linear_share: float
     network_share: float
+    forest_share: float
     size: ErrorSize = ErrorSize([0.0], [1.0, 0.0])
     errors: list[float] = []
     """The percentiles of the errors, in units of their usual size."""
@@ -50,23 +51,27 @@ class Calibration(msgspec.Struct, frozen=True):
     """What each class's probability is multiplied by when a label is picked."""
 
     @classmethod
-    def fit(cls, linear: Array, network: Array, outcomes: Array, is_new: Array) -> Self:
+    def fit(
+        cls, linear: Array, network: Array, forest: Array, outcomes: Array, is_new: Array
+    ) -> Self:
+        """Find the blend of the three parts with the least error, and then describe its errors."""
+        parts = np.stack([linear, network, forest], 2)
         if outcomes.shape[1] > 1:
             # This also undoes the focal loss's pull towards even odds.
             def loss(shares: Array) -> float:
-                return float(-(special.log_softmax(both @ shares, 1) * outcomes).sum(1).mean())
+                return float(-(special.log_softmax(parts @ shares, 1) * outcomes).sum(1).mean())
 
-            both = np.stack([linear, network], 2)
-            shares = optimize.minimize(loss, [1.0, 0.5], bounds=[(0, 2), (0, 3)]).x
-            lifts = class_lifts(special.softmax(both @ shares, 1))
-            return cls(float(shares[0]), float(shares[1]), lifts=lifts)
-        agreement = (network * (outcomes - linear)).sum() / (np.square(network).sum() + 1e-12)
-        share = float(np.clip(agreement, 0, 1))
-        predicted = (linear + share * network)[:, 0]
+            shares = optimize.minimize(loss, [1.0, 0.5, 0.0], bounds=[(0, 2), (0, 3), (0, 2)]).x
+            lifts = class_lifts(special.softmax(parts @ shares, 1))
+            return cls(float(shares[0]), float(shares[1]), float(shares[2]), lifts=lifts)
+        # The network adds to the linear model, and the forest takes a part of its place.
+        moves, wanted = np.hstack([network, forest - linear]), (outcomes - linear)[:, 0]
+        added, taken = map(float, optimize.lsq_linear(moves, wanted, (0, 1), "bvls").x)
+        predicted = parts[:, 0] @ [1 - taken, added, taken]
         errors = outcomes[:, 0] - predicted
         size = ErrorSize.fit(predicted, errors, is_new)
         percentiles = np.quantile(errors / size(predicted, is_new), _LEVELS, method="weibull")
-        return cls(1.0, share, size, percentiles.tolist())
+        return cls(1 - taken, added, taken, size, percentiles.tolist())
 
     def interval(self, predicted: Array, is_new: Array) -> Array:
         """Return [user, (low, high)], which holds 80% of outcomes and always the prediction."""

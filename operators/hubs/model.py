@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from operators.hubs.calibration import Calibration
 from operators.hubs.encoding import Encoding, Inputs, Target, View
+from operators.hubs.forest import Forest
 from operators.hubs.network import Network, Variant
 from operators.hubs.record import Record
 from operators.hubs.sdne import SIZE, Sdne
@@ -20,6 +21,8 @@ from operators.settings import Risk
 from state.arrays import Array
 
 _BATCH_NUMBERS = 1 << 21  # Bounds memory: about the size of one layer's output for a batch.
+_STEPS_PER_DEVIATION = 256
+_LEAST_CHANCE = 0.02  # No class is impossible just because no tree voted for it.
 
 
 class Outline(msgspec.Struct):
@@ -29,14 +32,14 @@ class Outline(msgspec.Struct):
     variant: Variant
     members: int
     stages: list[int]
-    """The numbers of days after which it was trained. Each has a linear model and a calibration."""
+    """The numbers of days after which it was trained. Each has a blend of its own."""
     calibrations: list[Calibration] = []
     epochs: list[int] = []
     """The epoch at which each member was at its best."""
 
 
 class Model(nn.Module):
-    """A linear model, and the mean of a few networks that correct it."""
+    """A blend of a linear model, the mean of a few networks that correct it, and a forest."""
 
     linear: Tensor
     """[stage, has a past outcome, summary column or intercept, outcome column]."""
@@ -52,6 +55,8 @@ class Model(nn.Module):
         self.summary = Summary(encoding)
         columns, outputs = len(self.summary.groups), encoding.target.width
         self.sdne = Sdne()
+        self.forests: list[Forest] = []
+        """One for each stage. The paper's form has none."""
         hint_size = 0 if outline.variant.paper else columns + outputs
         self.members = nn.ModuleList(
             Network(encoding, outline.variant, hint_size) for _ in range(outline.members)
@@ -92,14 +97,33 @@ class Model(nn.Module):
         mean, deviation = self.moments[stage]
         return torch.cat([((summary - mean) / deviation).asinh() / 2, linear.asinh()], 1)
 
-    def forward(self, inputs: Inputs) -> Tensor:
-        """Return [user, outcome column]: a scaled outcome, or calibrated logits."""
+    def forest_rows(self, inputs: Inputs, summary: Tensor) -> Array:
+        """Return the summary, rounded so that no tree splits on float errors, and who is new."""
+        mean, deviation = self.moments[self.stage(inputs)]
+        steps = ((summary - mean) / deviation * _STEPS_PER_DEVIATION).round()
+        return torch.column_stack([steps, inputs.past_count == 0]).numpy()
+
+    def forest_output(self, votes: Array) -> Tensor:
+        """Put a forest's predictions on the scale of the other parts."""
+        return torch.from_numpy(np.log(votes + _LEAST_CHANCE) if self.target.classes else votes)
+
+    def forward(self, inputs: Inputs, trees: Tensor | None = None) -> Tensor:
+        """Return [user, outcome column]: a scaled outcome, or calibrated logits.
+
+        `trees` stands in for the forest's output.
+        """
         stage, summary = self.stage(inputs), self.summary(inputs)
         new, known = summary @ self.linear[stage, :, :-1] + self.linear[stage, :, -1:]
         linear = known.where(inputs.past_count[:, None] > 0, new)
         calibration, hints = self.outline.calibrations[stage], self.hints(stage, summary, linear)
         network = torch.stack([member(inputs, hints) for member in self.members]).mean(0)
-        return torch.add(calibration.linear_share * linear, calibration.network_share * network)
+        output = torch.add(calibration.linear_share * linear, calibration.network_share * network)
+        if not calibration.forest_share:
+            return output
+        if trees is None:
+            votes = self.forests[stage].predict(self.forest_rows(inputs, summary))
+            trees = self.forest_output(votes)
+        return output + calibration.forest_share * trees
 
     @torch.no_grad()
     def predict(self, inputs: Inputs, risk: Risk | None) -> pl.DataFrame:
@@ -125,6 +149,8 @@ class Model(nn.Module):
     def to_bytes(self) -> bytes:
         """Write a NumPy archive: the outline as JSON, and each weight as a plain array."""
         arrays = {name: weight.numpy() for name, weight in self.state_dict().items()}
+        for stage, forest in enumerate(self.forests):
+            arrays |= {f"forests.{stage}.{name}": part for name, part in forest._asdict().items()}
         outline, file = np.frombuffer(msgspec.json.encode(self.outline), np.uint8), io.BytesIO()
         np.savez_compressed(file, outline=outline, allow_pickle=False, **arrays)
         return file.getvalue()
@@ -133,5 +159,10 @@ class Model(nn.Module):
     def from_bytes(cls, content: bytes) -> Self:
         arrays = dict(np.load(io.BytesIO(content), allow_pickle=False))
         model = cls(msgspec.json.decode(arrays.pop("outline").tobytes(), type=Outline))
+        if not model.outline.variant.paper:
+            model.forests = [
+                Forest(*(arrays.pop(f"forests.{stage}.{name}") for name in Forest._fields))
+                for stage in range(len(model.outline.stages))
+            ]
         model.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
         return model.requires_grad_(False)

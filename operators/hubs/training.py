@@ -10,6 +10,7 @@ from torch.optim import swa_utils
 
 from operators.hubs.calibration import Calibration
 from operators.hubs.encoding import Encoding, Inputs
+from operators.hubs.forest import fit_forest
 from operators.hubs.linear import LEAST_SPREAD, fit_linear
 from operators.hubs.model import Model, Outline
 from operators.hubs.network import Variant
@@ -23,6 +24,7 @@ Progress = Callable[[float], None]
 BATCH_SIZE = 128
 _LEARNING_RATE, _WEIGHT_DECAY, _PATIENCE = 2e-3, 0.1, 3
 _FOLDS = 5
+_TREES, _TREES_AT_OBSERVE_DAYS = 24, 128
 _FOCUS = 2  # γ of equation 22.
 _STAGE_RATIOS = (1 / 32, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 3 / 2, 2, 3, 4, 8, 16)
 _FEWEST_WITH_PAST = 20
@@ -77,7 +79,15 @@ def fit(
             )
             model.outline.epochs.append(epoch)
         folds = [torch.nonzero(fold == number)[:, 0] for number in range(settings.members)]
-        model.outline.calibrations = [_calibrate(model, s, outcomes, folds) for s in stages]
+        for number, stage in enumerate(stages):
+            left_out = torch.zeros_like(outcomes)
+            if not variant.paper:
+                rows = model.forest_rows(stage.inputs, model.summary(stage.inputs))
+                trees = _TREES_AT_OBSERVE_DAYS if number == main else _TREES
+                forest, votes = fit_forest(rows, outcomes.numpy(), user, trees, settings.seed)
+                model.forests.append(forest)
+                left_out = model.forest_output(votes)
+            model.outline.calibrations.append(_calibrate(model, stage, left_out, outcomes, folds))
     return model.requires_grad_(False)
 
 
@@ -223,10 +233,11 @@ def _corrections(network: nn.Module, stage: Stage, rows: Tensor) -> Tensor:
 
 
 def _calibrate(
-    model: Model, stage: Stage, outcomes: Tensor, folds: Sequence[Tensor]
+    model: Model, stage: Stage, forest: Tensor, outcomes: Tensor, folds: Sequence[Tensor]
 ) -> Calibration:
     pairs = zip(model.members, folds, strict=True)
     network = torch.cat([_corrections(member, stage, rows) for member, rows in pairs])
     rows = torch.cat(list(folds))
-    parts = (stage.linear[rows], network, outcomes[rows], stage.inputs.past_count[rows] == 0)
+    is_new = stage.inputs.past_count[rows] == 0
+    parts = (stage.linear[rows], network, forest[rows], outcomes[rows], is_new)
     return Calibration.fit(*(part.double().numpy() for part in parts))

@@ -1,5 +1,6 @@
 """Scoring every user for one task, term and day."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,8 @@ from stream.scoring.latest import keep_scores
 from stream.scoring.registry import Registry, Version
 from stream.scoring.subject import Subject
 from stream.scoring.trial import riskiest_first
+
+log = logging.getLogger(__name__)
 
 _HEAD: Schema = {
     **RECORD,
@@ -70,6 +73,8 @@ def score(
     usual = (subject.task.observe_days or version.observe_days) if term else len(period.days)
     seen = _days_seen(history, period, day, usual)
     model, hindsight = load_fit(registry, task, version, period, len(seen))
+    if hindsight and term is None:  # Not every caller shows the notes, and this one is a surprise.
+        log.warning("Scoring %s in hindsight: its model has learnt from later outcomes", task)
     risk = subject.task.risk
     if risk and risk.label is not None and str(risk.label) not in model.target.classes:
         raise StateError(f"tasks.{task}.risk.label: the model knows no class {risk.label!r}")
@@ -167,7 +172,7 @@ def _maps(keys: Sequence[str] | pl.Series, values: Array) -> pl.Series:
 def _cautions(version: Version, hindsight: bool, seen: range) -> list[str]:
     cautions = {
         f"This is hindsight: the model learnt from outcomes that were not known on "
-        f"{day_text(seen[-1])}.": hindsight,
+        f"{day_text(seen[-1])}, so these scores look better than a forecast would.": hindsight,
         f"In this version's trial a simple baseline was better: {version.best_baseline.name}.": (
             version.baseline_was_better
         ),

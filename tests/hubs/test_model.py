@@ -1,13 +1,17 @@
 import copy
+import dataclasses
 
 import msgspec
 import numpy as np
+import polars as pl
 import pytest
 import torch
 from scipy import sparse
 
 from operators.hubs import sdne, training
 from operators.hubs.calibration import Calibration
+from operators.hubs.explanation import BRANCHES, explain
+from operators.hubs.forest import fit_forest
 from operators.hubs.linear import fit_linear
 from operators.hubs.model import Model
 from operators.hubs.network import ABLATIONS, Variant
@@ -58,6 +62,7 @@ def test_the_papers_form_learns_and_stays_in_range(terms):
     trial, seen = Trial(terms[1], DAYS), terms[0].outcomes
     values = answers(trial.predict(model))
     assert not model.linear.any()
+    assert not model.forests
     assert values.is_between(seen.min(), seen.max()).all()
     assert trial.figure("", values).value < 0.9 * terms[1].outcomes.var()
 
@@ -105,11 +110,56 @@ def test_logits_recover_true_probabilities(classes):
     assert (found - true).abs().mean() < 0.02
 
 
+def test_a_forest_learns_an_interaction_and_credits_its_columns():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(2000, 10)).astype(np.float32)
+    outcomes = np.eye(2)[1 * ((rows[:, 0] > 0) & (rows[:, 1] > 0))]
+    forest, left_out = fit_forest(rows[:1000], outcomes[:1000], np.arange(1000), 30, 0)
+    unseen = np.square(forest.predict(rows[1000:]) - outcomes[1000:]).mean()
+    assert unseen < 0.5 * outcomes[:, 0].var()
+    assert np.square(left_out - outcomes[:1000]).mean() == pytest.approx(unseen, rel=0.25)
+
+    references = np.full_like(rows, -1)
+    references[:, 3] = rows[:, 3]
+    shares = forest.credits(rows, references, np.tile(np.float32([0, 1]), (2000, 1)))
+    moved = (forest.predict(rows) - forest.predict(references))[:, 1]
+    np.testing.assert_allclose(shares.sum(1), moved, atol=1e-5)
+    first, second, noise, unchanged = np.abs(shares).mean(0)[:4]
+    assert min(first, second) > 5 * noise > unchanged == 0
+
+
+def test_left_out_predictions_never_come_from_the_same_user():
+    random = np.random.default_rng(0)
+    users = np.repeat(np.arange(100), 8)
+    rows, outcomes = np.hsplit(random.normal(size=(100, 6)).astype(np.float32)[users], [5])
+    forest, left_out = fit_forest(rows.copy(), outcomes, users, 30, 0)
+    assert np.square(forest.predict(rows.copy()) - outcomes).mean() < 0.5 * outcomes.var()
+    assert np.square(left_out - outcomes).mean() > 0.9 * outcomes.var()
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_why_accounts_for_a_forest_alone(terms, classes):
+    term = terms[0]
+    if classes:
+        labels = np.where(term.outcomes > term.outcomes.median(), "pass", "fail")
+        record = dataclasses.replace(term.record, past=term.record.past.cast({"value": pl.String}))
+        term = dataclasses.replace(term, record=record, outcomes=pl.Series(labels))
+    model = training.fit([term], DAYS, ONCE, Variant())
+    model.outline.calibrations = [Calibration(0, 0, 1)] * len(model.outline.stages)
+    inputs = training.samples(model, [term], DAYS)
+    output = Model.from_bytes(model.to_bytes())(inputs).numpy()
+    moved = output[:, 1] - output[:, 0] if classes else output[:, 0] * model.target.spread
+    branches = explain(model, inputs, np.ones(len(output), int) if classes else None).branches
+    assert (moved - branches.sum(1)).std() < 0.15 * moved.std()
+    assert list(BRANCHES)[branches.std(0).argmax()] == "habits"
+
+
 def test_intervals_widen_where_errors_do():
     random = np.random.default_rng(0)
     predicted, is_new = random.uniform(1, 5, 4000), random.random(4000) < 0.3
     outcomes = predicted + (predicted + 3 * is_new) * random.normal(size=4000)
-    fitted = Calibration.fit(predicted[:, None], np.zeros((4000, 1)), outcomes[:, None], is_new)
+    linear = predicted[:, None]
+    fitted = Calibration.fit(linear, 0 * linear, linear, outcomes[:, None], is_new)
     low, high = fitted.interval(predicted, is_new).T
     for group in (predicted < 2, predicted > 4, is_new):
         assert ((low <= outcomes) & (outcomes <= high))[group].mean() == pytest.approx(

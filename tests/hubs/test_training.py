@@ -120,6 +120,13 @@ def test_classes_on_one_term_with_ablations_and_no_names_in_the_model(tmp_path):
     assert b"example.org" not in np.load(io.BytesIO(weights))["outline"].tobytes()
 
 
+def test_the_current_term_is_never_scored_in_hindsight_silently(tmp_path, caplog, habitus_cli):
+    trained_on(tmp_path, list(range(120)))
+    assert scoring.score("y", state=tmp_path)["hindsight"].all()
+    assert "Scoring y in hindsight" in caplog.text
+    assert "This is hindsight" in habitus_cli("score", "y", "--state", tmp_path).stdout
+
+
 def test_bad_numbers_are_left_out_and_counted(tmp_path):
     values = ["absent", "ill", "1e308", *map(str, range(3, 120))]
     report = trained_on(tmp_path, values)
