@@ -18,7 +18,7 @@ import msgspec
 import psutil
 
 import habitus
-from benchmarks import interfaces, latency, scale, throughput
+from benchmarks import interfaces, latency, population, scale, throughput
 from benchmarks.bench import Bench
 from benchmarks.figures import BenchmarkError, Report
 from benchmarks.processes import HABITUS, timed
@@ -46,7 +46,7 @@ _GROUPS: dict[str, tuple[Row, ...]] = {
         interfaces.shapes,
         scale.faust,
     ),
-    "slow": (scale.tenfold,),
+    "slow": (population.millions, population.years, scale.tenfold),
 }
 _DEFAULT = ["targets", "timings"]
 _OUTSIDE_SETTINGS = ("HABITUS_", "Quix__", "BYTEWAX_")

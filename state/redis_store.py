@@ -13,9 +13,9 @@ from state.store import Commit, Entries, Wanted
 
 # KEYS holds a head key for each commit, then a key for each step, then the staged hashes. ARGV
 # holds the number of commits, the parent and id of each, then for each step its commit's index,
-# its command, its argument count and its arguments. MERGE takes the index of a staged hash in
-# KEYS, and its length. The shebang (Redis 7) makes the server refuse the script before it starts
-# if memory is full, and all is checked before the first write, so no commit is written in part.
+# its command, its argument count and its arguments. MERGE and SWAP take the index of a staged hash
+# and its length. The shebang (Redis 7) makes the server refuse the script before it starts if
+# memory is full, and all is checked before the first write, so no commit is written in part.
 _COMMIT = """#!lua
 local commits, due, steps = tonumber(ARGV[1]), {}, {}
 for c = 1, commits do
@@ -28,7 +28,7 @@ while at <= #ARGV do
     local step = {key = KEYS[k], command = ARGV[at + 1], first = at + 3}
     step.last = at + 2 + tonumber(ARGV[at + 2])
     if due[tonumber(ARGV[at])] then
-        if step.command == 'MERGE' then
+        if step.command == 'MERGE' or step.command == 'SWAP' then
             step.staged = KEYS[#KEYS - tonumber(ARGV[step.first])]
             if redis.call('HLEN', step.staged) ~= tonumber(ARGV[step.last]) then return -1 end
         end
@@ -39,7 +39,9 @@ end
 for _, step in ipairs(steps) do
     if not step.staged then
         redis.call(step.command, step.key, unpack(ARGV, step.first, step.last))
-    elseif redis.call('RENAMENX', step.staged, step.key) == 1 then
+    elseif step.command == 'SWAP' then
+        redis.call('UNLINK', step.key)
+        redis.call('RENAME', step.staged, step.key)
         redis.call('PERSIST', step.key)
     else
         for _, field in ipairs(redis.call('HKEYS', step.staged)) do
@@ -51,9 +53,22 @@ end
 for c = 1, commits do redis.call('SET', KEYS[c], ARGV[2 * c + 1]) end
 return 0
 """
+# Copies the next part of one hash into another, where that has no such field. Returns the cursor,
+# and how many it copied.
+_FILL = """#!lua
+local cursor, entries = unpack(redis.call('HSCAN', KEYS[1], ARGV[1], 'COUNT', 1000))
+local copied = 0
+for at = 1, #entries, 2 do
+    copied = copied + redis.call('HSETNX', KEYS[2], entries[at], entries[at + 1])
+end
+return {cursor, copied}
+"""
 _ARGUMENTS_PER_COMMAND = 2000  # Lua's `unpack` gives up at 8,000 values.
 STAGE_FROM_BYTES = 16 << 20
 """Larger commits are uploaded first, as Redis takes no request past 1 GB and copies each twice."""
+SWAP_FROM_BYTES = 64 << 20
+"""Nobody is served while the script merges. For more than this, a whole new hash is prepared."""
+_ENTRY_BYTES = 1024  # An entry takes about as long as this many bytes more.
 _STAGED_FOR_S = 600
 
 _UNREACHABLE = (
@@ -77,6 +92,7 @@ class RedisStore:
             with self._errors():
                 self._client = self._url.connect()
                 self._commit = self._client.register_script(_COMMIT)
+                self._fill = self._client.register_script(_FILL)
             self._check_servers()
         except TypeError as error:  # The URL's options become keywords of a connection.
             raise SettingsError(f"state: the URL has a wrong option: {error}") from error
@@ -150,20 +166,37 @@ class RedisStore:
         scope, changes = commit.scope, commit.changes
         for bucket in changes.drops:
             yield "UNLINK", self._key(scope, bucket), ()
-        for bucket, keys in changes.deletes.items():
-            yield from (("HDEL", self._key(scope, bucket), part) for part in _parts(keys))
-        size = sum(sum(map(len, entries.values())) for entries in changes.puts.values())
+        sizes = {
+            bucket: sum(map(len, entries.values())) + _ENTRY_BYTES * len(entries)
+            for bucket, entries in changes.puts.items()
+        }
+        staging = sum(sizes.values()) >= STAGE_FROM_BYTES
         for bucket, entries in changes.puts.items():
             key, parts = self._key(scope, bucket), _parts(list(chain(*entries.items())))
-            if size < STAGE_FROM_BYTES:
+            if not staging:
                 yield from (("HSET", key, part) for part in parts)
             elif entries:
-                upload = f"{self._key(scope)}~{commit.id}:{bucket}"
+                upload, length = f"{self._key(scope)}~{commit.id}:{bucket}", len(entries)
                 for part in parts:
                     with self._client.pipeline(transaction=True) as pipeline:
                         pipeline.hset(upload, items=part).expire(upload, _STAGED_FOR_S).execute()
-                yield "MERGE", key, (len(staged), len(entries))
+                swapping = bucket in changes.drops or sizes[bucket] >= SWAP_FROM_BYTES
+                if swapping and bucket not in changes.drops:
+                    length += self._copy_missing(key, upload)
+                yield "SWAP" if swapping else "MERGE", key, (len(staged), length)
                 staged.append(upload)
+        for bucket, keys in changes.deletes.items():
+            gone = [key for key in keys if key not in changes.puts.get(bucket, ())]
+            yield from (("HDEL", self._key(scope, bucket), part) for part in _parts(gone))
+
+    def _copy_missing(self, source: str, target: str) -> int:
+        """Return how many entries were copied. If `source` changes meanwhile, so does the head."""
+        cursor, total = b"0", 0
+        while True:
+            cursor, copied = self._fill([source, target], [cursor])
+            total += copied
+            if cursor == b"0":
+                return total
 
     def _key(self, scope: str, *bucket: str) -> str:
         return ":".join((f"{{{self._namespace}.{scope}}}", *bucket))

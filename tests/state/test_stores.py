@@ -84,6 +84,20 @@ def test_takes_more_entries_than_one_command_holds(store):
     assert len(everything(store)[1]) == 20_000
 
 
+@pytest.mark.parametrize("swap_from_bytes", [1, 10**9])
+def test_an_uploaded_commit_merges_with_what_is_there(store, monkeypatch, swap_from_bytes):
+    monkeypatch.setattr("state.redis_store.SWAP_FROM_BYTES", swap_from_bytes)
+    monkeypatch.setattr("state.redis_store.STAGE_FROM_BYTES", 1)
+    old, new = {f"k{n}": b"old" for n in range(5000)}, {f"k{n}": b"new" for n in range(-5, 50)}
+    store.commit(putting("s", "", "1", **old))
+    second = putting("s", "1", "2", **new)
+    second.changes.deletes["bucket"] = [b"k0", b"k99"]
+    for _ in range(2):
+        store.commit(second)
+    del old["k99"]
+    assert everything(store) == ("2", {key.encode(): value for key, value in (old | new).items()})
+
+
 def test_namespaces_are_apart(store, location, namespace):
     store.commit(putting("s", "", "1", a=b"1"))
     other = open_store(location, namespace + "x")
