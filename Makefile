@@ -7,7 +7,7 @@ demo: .venv/.product
 	@$(BIN)/habitus demo
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ their own on free ports.
 """
 
 import argparse
+import fcntl
 import hashlib
 import os
 import random
@@ -185,11 +186,14 @@ class Kafka(Server):
 def _kafka_jars() -> Path:
     """Fetch Kafka's jars with Maven, once for each version of the list."""
     jars = HOME / f"jars-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]}"
-    if not jars.exists():
-        draft = jars.with_suffix(".draft")
-        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={draft}"]
-        _run([require("mvn"), "--batch-mode", "--quiet", "--file", str(_POM), *goal])
-        draft.rename(jars)
+    HOME.mkdir(exist_ok=True)
+    with (HOME / "jars.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Tests run in several processes.
+        if not jars.exists():
+            draft = jars.with_suffix(".draft")
+            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={draft}"]
+            _run([require("mvn"), "--batch-mode", "--quiet", "--file", str(_POM), *goal])
+            draft.rename(jars)
     return jars
 
 

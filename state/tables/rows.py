@@ -1,8 +1,9 @@
-"""Tables of equal-length columns, stored in pages."""
+"""Tables of equal-length columns, stored in compressed pages."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import lz4.block
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -13,7 +14,7 @@ from state.tables.base import Reach, Table
 Columns = Mapping[str, DTypeLike]
 """Each column's type. `(np.float32, 28)` gives every row 28 numbers."""
 
-PAGE_BYTES = 8160  # With its header, a page fills one 8 KiB allocation in Redis.
+PAGE_BYTES = 8128  # Even a page that does not compress fits one 8 KiB allocation in Redis.
 _USERS_PER_BLOCK = 64
 
 
@@ -89,12 +90,12 @@ class Rows(Table):
         self.resize(outline)
         views = {column: self._bytes(column) for column in self._arrays}
         self._saved = {c: np.zeros(-(-len(v) // PAGE_BYTES), np.uint64) for c, v in views.items()}
-        pages = found[self.name]
-        for (key, page), digest in zip(pages.items(), digests([*pages.values()]), strict=True):
+        for key, packed in found[self.name].items():
+            page = lz4.block.decompress(packed)
             column, number = key.decode().split(":")
             start = int(number) * PAGE_BYTES
             views[column][start : start + len(page)] = page
-            self._saved[column][int(number)] = digest
+            self._saved[column][int(number)] = digests([page])[0]
 
     def save(self, changes: Changes) -> Any:
         for column, saved in self._saved.items():
@@ -102,7 +103,7 @@ class Rows(Table):
             pages = [view[start : start + PAGE_BYTES] for start in range(0, len(view), PAGE_BYTES)]
             self._saved[column] = now = digests(pages)
             for number in np.flatnonzero(now != grown(saved, len(now))[: len(now)]).tolist():
-                changes.put(self.name, _page_key(column, number), bytes(pages[number]))
+                changes.put(self.name, _page_key(column, number), lz4.block.compress(pages[number]))
             for gone in range(len(now), len(saved)):
                 changes.delete(self.name, _page_key(column, gone))
         changed = self.name in changes.puts or self.name in changes.deletes

@@ -14,6 +14,7 @@ from stream.kafka.cluster import LARGEST_MESSAGE_BYTES, Cluster
 log = logging.getLogger(__name__)
 
 _DELIVERY_TIMEOUT_MS = 30_000
+_ROWS_AT_ONCE = 10_000
 
 
 class Publisher:
@@ -40,10 +41,12 @@ class Publisher:
 
     def publish(self, topic: str, rows: pl.DataFrame, keys: pl.Series | None = None) -> None:
         """Queue each row as a JSON message."""
-        buffer = io.BytesIO()
-        rows.write_ndjson(buffer)
-        values = buffer.getvalue().splitlines()
-        self._produce(topic, values, [None] * len(values) if keys is None else keys.to_list())
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            part, buffer = slice(start, start + _ROWS_AT_ONCE), io.BytesIO()
+            rows[part].write_ndjson(buffer)
+            values = buffer.getvalue().splitlines()
+            part_keys = [None] * len(values) if keys is None else keys[part].to_list()
+            self._produce(topic, values, part_keys)
 
     def journal(self, message: bytes) -> None:
         """Append an encoded record to the journal, and wait until the broker has it."""
