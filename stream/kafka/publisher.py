@@ -31,6 +31,7 @@ class Publisher:
         """How many records were left out because their topic takes none so large."""
         settings = cluster.client_settings(
             enable_idempotence=True,
+            linger_ms=1,
             partitioner="murmur2_random",  # As Java clients partition.
             message_max_bytes=LARGEST_MESSAGE_BYTES,
             batch_size=cluster.batch_bytes(),  # The broker refuses a batch whole.

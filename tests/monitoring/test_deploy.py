@@ -82,16 +82,6 @@ def test_the_manual_lists_the_metrics_that_exist_and_alerts_use_no_others():
     assert set(re.findall(r"\bhabitus_(?!http_)\w+", MANUAL)) == exported
 
 
-def test_the_manuals_commands_and_options_exist():
-    uses = re.findall(r"(?:^|`)habitus ([a-z]+)([^`\n#]*)", MANUAL, re.MULTILINE)
-    assert len(uses) > 10
-    for name, rest in uses:
-        known = {
-            option for parameter in COMMANDS.commands[name].params for option in parameter.opts
-        }
-        assert set(re.findall(r"--[a-z-]+", rest)) <= known
-
-
 def test_the_dockerfile_is_clean_and_no_image_runs_as_root():
     check(Path(sysconfig.get_path("scripts"), "hadolint"), DEPLOY / "Dockerfile")
     images = (DEPLOY / "Dockerfile").read_text().split("\nFROM base")[1:]

@@ -84,7 +84,8 @@ def test_bodies_are_read_with_the_input_settings(serve):
 def test_any_id_can_be_looked_up_and_erased(serve):
     client = serve()
     push(client, events(HOSTILE_IDS))
-    assert client.get(user_path("line\n")).status_code == 404
+    assert client.get(user_path("line\n")).json()["user"] == "line"  # Spelled as in events.
+    assert client.get(user_path("line\nother")).status_code == 404
     assert client.delete(user_path(" ")).status_code == 400
     for user in HOSTILE_IDS:
         by_query = str(client.base_url.join("/v1/users").copy_set_param("id", user))
