@@ -194,7 +194,7 @@ class RedisStore:
         cursor, total = b"0", 0
         while True:
             cursor, copied = self._fill([source, target], [cursor])
-            total += copied
+            total += int(copied)
             if cursor == b"0":
                 return total
 
