@@ -8,12 +8,14 @@ import math
 import numpy as np
 
 from operators.activity.graph import Graph
+from operators.activity.prefetch import prefetch
 from operators.activity.probit import slope_and_curvature
 from state.arrays import Array, kernel
 
 _TOLERANCE = 1e-3
 _MAX_SWEEPS = 50
 _MAX_SCORE = 8.0
+_ARCS_AHEAD = 48
 
 
 class Field:
@@ -95,6 +97,7 @@ def _propagate(
                 pull = precision * (e + u * shrink * g)
 
             for arc in range(starts[node], starts[node + 1]):
+                prefetch(inbox, reverse[min(np.int64(arc) + _ARCS_AHEAD, len(reverse) - 1)], 0)
                 rest, rest_pull = precision - inbox[arc, 0], pull - inbox[arc, 1]
                 passed = coupling[arc] / (coupling[arc] + rest)
                 back = reverse[arc]

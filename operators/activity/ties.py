@@ -7,10 +7,12 @@ import numpy as np
 from operators.activity.graph import Graph
 from operators.activity.observation import FEATURES
 from operators.activity.personal import WINDOW_DAYS
+from operators.activity.prefetch import prefetch
 from state.arrays import Array, kernel
 
 TERMS = 4
 """The length of U: a constant, the tie itself, its flock and its clustering."""
+_EDGES_AHEAD = 4
 
 
 @kernel
@@ -20,6 +22,11 @@ def measure_ties(
     """Return Ω for pairs of user codes, from their windows: equation 27, or else 26."""
     ties = np.empty(len(first))
     for edge in range(len(first)):
+        coming = min(edge + _EDGES_AHEAD, len(first) - 1)
+        for user in (first[coming], second[coming]):
+            prefetch(outcomes, user, 0)
+            for offset_bytes in range(0, features.strides[0], 64):
+                prefetch(features, user, offset_bytes)
         one, other = first[edge], second[edge]
         shared_days = agreement = 0
         for slot in range(WINDOW_DAYS):
