@@ -97,7 +97,7 @@ def _propagate(
                 pull = precision * (e + u * shrink * g)
 
             for arc in range(starts[node], starts[node + 1]):
-                prefetch(inbox, reverse[min(np.int64(arc) + _ARCS_AHEAD, len(reverse) - 1)], 0)
+                prefetch(inbox, reverse[min(arc + _ARCS_AHEAD, len(reverse) - 1)], 0)
                 rest, rest_pull = precision - inbox[arc, 0], pull - inbox[arc, 1]
                 passed = coupling[arc] / (coupling[arc] + rest)
                 back = reverse[arc]
