@@ -1,7 +1,7 @@
 """The Python API: data frames or files in, data frames out."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,8 @@ import polars as pl
 
 from state.connect import open_store
 from state.errors import InputError
-from stream.config import load_config
+from state.store import Store
+from stream.config import Config, load_config
 from stream.files import runner
 from stream.files.outputs import Frames
 from stream.files.runner import Summary
@@ -82,8 +83,13 @@ def run(
 
 def user(id: str | int, *, state: str | Path, config: Settings = None) -> dict[str, Any] | None:
     """Return all that `state` knows of a user, or None. Of `config`, only `namespace` matters."""
-    with closing(open_store(state, load_config(config).engine.namespace, create=False)) as store:
+    with existing_store(state, load_config(config)) as store:
         return describe_user(str(id), store)
+
+
+def existing_store(state: str | Path, config: Config) -> AbstractContextManager[Store]:
+    """Open state that must be there already."""
+    return closing(open_store(state, config.engine.namespace, create=False))
 
 
 def as_source(table: Any) -> Source:

@@ -3,14 +3,13 @@
 import tempfile
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from habitus.api import Settings, Table, as_source
+from habitus.api import Settings, Table, as_source, existing_store
 from operators.rate import Rate
 from operators.rate.behaviors import behavior_types
 from operators.rate.cases import GAPS, MIN_EPISODES, monthly_cases
@@ -24,7 +23,6 @@ from operators.rate.model import (
     in_parts,
 )
 from operators.rate.options import Options
-from state.connect import open_store
 from state.errors import InputError, StateError
 from stream.config import Config, load_config
 from stream.engine.reader import Reader
@@ -160,7 +158,7 @@ def _counted_cases(
 
 
 def _stored_operator(state: str | Path, config: Config) -> Rate:
-    with closing(open_store(state, config.engine.namespace, create=False)) as store:
+    with existing_store(state, config) as store:
         operator = Reader("daily", stored_config(store), store).operators.get(Rate.name)
     if not isinstance(operator, Rate):
         raise StateError("the state was built without the rate operator")

@@ -1,12 +1,10 @@
 """Training and scoring from Python. Both need the train extra, and import torch when called."""
 
-from contextlib import closing
 from pathlib import Path
 
 import polars as pl
 
-from habitus.api import Settings
-from state.connect import open_store
+from habitus.api import Settings, existing_store
 from stream.config import load_config
 from stream.scoring.registry import model_summaries
 from stream.scoring.report import Report
@@ -27,7 +25,7 @@ def train(
     from stream.scoring import train as job
 
     settings = load_config(config)
-    with closing(open_store(state, settings.engine.namespace, create=False)) as store:
+    with existing_store(state, settings) as store:
         return job.train(store, settings, task, ablate=ablate, seed=seed)
 
 
@@ -43,12 +41,12 @@ def score(
     from stream.scoring import score as job
 
     settings = load_config(config)
-    with closing(open_store(state, settings.engine.namespace, create=False)) as store:
+    with existing_store(state, settings) as store:
         return job.score(store, settings, task, term, day).records
 
 
 def models(*, state: str | Path, config: Settings = None) -> pl.DataFrame:
     """Return a row for each model version. Of `config`, only `namespace` matters."""
-    with closing(open_store(state, load_config(config).engine.namespace, create=False)) as store:
+    with existing_store(state, load_config(config)) as store:
         summaries = model_summaries(store)
     return pl.DataFrame([each | {"behaviors": list(each["behaviors"])} for each in summaries])

@@ -13,6 +13,7 @@ import polars as pl
 import typer
 
 from habitus import simulator
+from habitus.api import existing_store
 from habitus.cli import display, options, scoring
 from habitus.cli.serve import Port, announce
 from habitus.cli.simulation import write_campus
@@ -97,7 +98,7 @@ def _scored(
     except HabitusError as error:
         print(f"Grades, books and aid were not scored, since {error}", file=sys.stderr)
         return
-    with options.existing_store(str(out / "state"), settings) as store:
+    with existing_store(str(out / "state"), settings) as store:
         for task in settings.settings.tasks:
             with display.progress_bar() as progress:
                 train.train(store, settings, task, progress=progress)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from habitus.api import existing_store
 from habitus.cli import display, options
 from state.connect import open_store
 from state.errors import HabitusError
@@ -55,7 +56,7 @@ def user(
     json: options.Json = False,
 ) -> None:
     """Show all that is known of a user."""
-    with options.existing_store(state, options.read_config(config)) as store:
+    with existing_store(state, options.read_config(config)) as store:
         described = describe_user(id, store)
     if described is None:
         raise HabitusError(f"the state knows no user {id!r}")

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from rich.filesize import decimal
 
+from habitus.api import existing_store
 from habitus.cli import display, options
 from state.connect import open_store
 from state.copying import copy_state
@@ -24,7 +25,7 @@ def status(
     """Show lag and state. Exit with 1 if something is wrong."""
     settings = options.read_config(config)
     with (
-        options.existing_store(state, settings) as store,
+        existing_store(state, settings) as store,
         options.cluster(kafka, settings) as cluster,
     ):
         found = read_status(store, cluster)
@@ -42,7 +43,7 @@ def erase(
     """Remove all that is known of a user, for good."""
     settings = options.read_config(config)
     with (
-        options.existing_store(state, settings) as store,
+        existing_store(state, settings) as store,
         options.cluster(kafka, settings) as cluster,
     ):
         erasure.erase(id, store, cluster)
@@ -60,7 +61,7 @@ def backup(
     """Copy the state to a folder. Workers may keep running."""
     settings = options.read_config(config)
     with (
-        options.existing_store(state, settings) as source,
+        existing_store(state, settings) as source,
         closing(open_store(folder, settings.engine.namespace)) as target,
     ):
         display.note(f"Copied {', '.join(copy_state(source, target))} to {folder}.")

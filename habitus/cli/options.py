@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from state.connect import open_store
-from state.store import Store
 from stream.config import Config, load_config
 
 if TYPE_CHECKING:
@@ -44,10 +42,6 @@ def read_config(path: Path | None) -> Config:
 
 def side_files(**paths: Path | None) -> dict[str, Path]:
     return {name: path for name, path in paths.items() if path}
-
-
-def existing_store(state: str, config: Config) -> AbstractContextManager[Store]:
-    return closing(open_store(state, config.engine.namespace, create=False))
 
 
 def cluster(kafka: str | None, config: Config) -> AbstractContextManager["Cluster | None"]:

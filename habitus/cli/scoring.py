@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
+from habitus.api import existing_store
 from habitus.cli import display, options
 from operators.days import SECOND_US
 from operators.settings import Duration
@@ -42,7 +43,7 @@ def train(
     from stream.scoring import train as job
 
     settings = options.read_config(config)
-    with options.existing_store(state, settings) as store, display.progress_bar() as progress:
+    with existing_store(state, settings) as store, display.progress_bar() as progress:
         report = job.train(store, settings, task, ablate=ablate, seed=seed, progress=progress)
     if json:
         display.show_json(report)
@@ -71,7 +72,7 @@ def score(
 
     settings, interval_s = options.read_config(config), _seconds(every)
     with (
-        options.existing_store(state, settings) as store,
+        existing_store(state, settings) as store,
         options.cluster(kafka, settings) as cluster,
     ):
 
@@ -113,7 +114,7 @@ def models(
     changes = (promote is not None) + rollback
     if changes > (task is not None):
         raise SettingsError("name a task, and give one of --promote and --rollback")
-    with options.existing_store(state, options.read_config(config)) as store:
+    with existing_store(state, options.read_config(config)) as store:
         if task and promote is not None:
             Registry(store).promote(task, promote)
         elif task and rollback:

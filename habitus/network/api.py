@@ -1,19 +1,18 @@
 """Networks, paths and the friendship graph in Python. Slow libraries load on first use."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from habitus.api import Settings, Table, as_source
+from habitus.api import Settings, Table, as_source, existing_store
 from habitus.network import walks
 from habitus.network.graph import MAX_ORDER, MIN_SUPPORT, MULTIPLIER, Network, Thresholds
 from habitus.network.reading import Reading, read_events, stored_steps
 from habitus.network.sequences import lay_out
-from state.connect import open_store
 from state.errors import InputError, SettingsError
 from state.store import Store
 from stream.config import Config, load_config
@@ -84,8 +83,8 @@ class Origin:
             raise InputError(f"no action of the user {user!r} is known")
         return recent
 
-    def _store(self) -> "closing[Store]":
-        return _open(str(self._state), self._config)
+    def _store(self) -> AbstractContextManager[Store]:
+        return existing_store(str(self._state), self._config)
 
     def _list_groups(self) -> list[str]:
         assert self.reading
@@ -175,7 +174,7 @@ def friendship_graph(
         raise InputError("give either `friendships` records or a state")
     if state is None:
         return friends.from_records(as_source(records))
-    with _open(state, load_config(config)) as store:
+    with existing_store(state, load_config(config)) as store:
         return friends.from_store(store)
 
 
@@ -195,7 +194,3 @@ def network_view(store: Store, min_support: int = MIN_SUPPORT) -> dict[str, Any]
     summary = analysis.summary()
     sides = {n: ring(s, "infomap") | {"statistics": summary[n]} for n, s in analysis.sides.items()}
     return sides | {"ranks": analysis.ranks.head(MOST_NODES).to_dicts()}
-
-
-def _open(state: str | Path, config: Config) -> "closing[Store]":
-    return closing(open_store(state, config.engine.namespace, create=False))
