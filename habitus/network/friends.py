@@ -5,11 +5,11 @@ from pathlib import Path
 import networkx as nx
 import polars as pl
 
-from habitus.network.reading import daily_world
 from habitus.network.spelling import xml_safe
 from operators.friendship.graph import Graph
 from state.errors import InputError
 from state.store import Store
+from stream.engine.stored import stored_tables
 from stream.files.sources import Source
 
 _FIELDS = ("user", "friend", "day", "friends", "count")
@@ -27,9 +27,11 @@ def from_records(source: Source) -> nx.Graph:
 
 
 def from_store(store: Store) -> nx.Graph:
-    world = daily_world(store, "friendship")
-    users, present = world.scope.add(world.users), Graph(world).present
-    world.scope.load(store)
+    users, present = stored_tables(
+        store,
+        lambda world: (world.scope.add(world.users), Graph(world).present),
+        needs="friendship",
+    )
     columns = {name: users.texts(present[name]) for name in ("user", "friend")}
     since = pl.Series(present["since"]).cast(pl.Date)
     return _graph(pl.DataFrame({**columns, "count": present["count"], "since": since}))

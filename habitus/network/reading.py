@@ -9,16 +9,13 @@ import numpy as np
 import polars as pl
 
 from habitus.network.sequences import Steps, from_runs
-from operators.base import World
 from operators.sequence import Transitions
 from operators.sequence.options import Options
 from operators.sequence.transitions import MAX_ORDER
-from state.errors import InputError, SettingsError, StateError
-from state.scope import Scope
+from state.errors import InputError, SettingsError
 from state.store import Store
-from state.tables import Names
 from stream.config import Config
-from stream.engine.stored import stored_config
+from stream.engine.stored import stored_tables
 from stream.files.intake import Intake, Progress
 from stream.files.sources import Source
 
@@ -71,21 +68,10 @@ def _first_deliveries(events: pl.DataFrame, horizon_us: int) -> pl.DataFrame:
     return events.filter(~pl.row_index().is_in(again["index"].implode()))
 
 
-def daily_world(store: Store, operator: str) -> World:
-    """Return the daily reader's world, yet to be loaded, so that only wanted tables are read."""
-    config, scope = stored_config(store), Scope("daily")
-    if operator not in config.engine.operators:
-        raise StateError(f"the state was built without the operator {operator!r}")
-    return World(config.settings, scope, Names("users"), Names("types"))
-
-
 def stored_steps(store: Store, max_order: int) -> Steps:
     """Return the steps of the days that have closed."""
     if max_order > MAX_ORDER:
         raise SettingsError(
             f"max order: the state has counts up to order {MAX_ORDER}; use files for {max_order}"
         )
-    world = daily_world(store, "sequence")
-    transitions = Transitions(world)
-    world.scope.load(store)
-    return from_runs(*transitions.runs())
+    return from_runs(*stored_tables(store, Transitions, needs="sequence").runs())

@@ -5,21 +5,21 @@ from typing import Any
 from operators.base import World
 from operators.rate import Rate
 from operators.settings import Behavior
-from state.scope import Scope
 from state.store import Store
-from state.tables import Names
 from stream.config import Config
-from stream.engine.stored import stored_config
+from stream.engine.stored import stored_config, stored_tables
 
 
 def overdue_rows(store: Store, limit: int) -> list[dict[str, Any]]:
     """List the most overdue users, loading only the names and the rate operator's tables."""
-    config, scope = stored_config(store), Scope("daily")
-    if Rate.name not in config.engine.operators:
+    if Rate.name not in stored_config(store).engine.operators:
         return []
-    rate = Rate(World(config.settings, scope, scope.add(Names("users")), scope.add(Names("types"))))
-    scope.load(store)
-    return rate.overdue(limit).to_dicts()
+
+    def declare(world: World) -> Rate:
+        world.scope.add(world.users)
+        return Rate(world)
+
+    return stored_tables(store, declare).overdue(limit).to_dicts()
 
 
 def behavior_columns(config: Config) -> dict[str, list[str]]:
