@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
@@ -17,6 +18,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def kernel(function: Function) -> Function:
     """Compile a loop with numba: cached on disk, run without the GIL, dividing as numpy does."""
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inlined(function: Function) -> Function:
+    """Let kernels call `function` at no cost. It must not allocate or return an array.
+
+    Calling one kernel from another counts references to every array passed, which can cost more
+    than its work. Called from Python, `function` stays plain Python.
+
+    numba's disk cache watches only a kernel's own file: after editing such a function, delete the
+    `__pycache__` of its callers.
+    """
+    register = register_jitable(_nrt=False, forceinline=True, error_model="numpy")
+    return cast(Function, register(function))
 
 
 def grown(array: Array, length: int, *, sparse: bool = False) -> Array:

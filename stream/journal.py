@@ -77,5 +77,5 @@ def decode(message: bytes) -> Record:
 
 def _frame_bytes(frame: pl.DataFrame) -> memoryview:
     buffer = io.BytesIO()
-    frame.write_ipc_stream(buffer, compression="lz4", compat_level=pl.CompatLevel.oldest())
+    frame.write_ipc_stream(buffer, compression="lz4")
     return buffer.getbuffer()

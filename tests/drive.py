@@ -87,5 +87,5 @@ def frames(rows, decoder, origin="test", first_offset=0, arrival_us=NOW_US):
     parsed = JsonParser(decoder.fields).messages(messages, pl.Series([origin] * len(rows)), offsets)
     checked = decoder.check(parsed, arrival_us)
     if "events" in checked:
-        checked["events"] = with_keys(checked["events"], "id", "object", "session")
+        checked["events"] = with_keys(checked["events"])
     return checked

@@ -59,7 +59,7 @@ class Embedded:
 
     def push(self, record: Record, *, wait: bool) -> None:
         if "events" in record.frames:
-            record.frames["events"] = with_keys(record.frames["events"], "id", "object", "session")
+            record.frames["events"] = with_keys(record.frames["events"])
         self._engine.push(record, wait=wait)
 
     def erase(self, user: str) -> None:

@@ -2,8 +2,7 @@
 
 from operators.accuracy import Measure
 from operators.sequence.history import symbol_of
-from operators.sequence.inlining import inlined
-from state.arrays import Array
+from state.arrays import Array, inlined
 
 DECAY = 1 - 1 / 10_000
 """The figures reflect about the last 10,000 steps."""

@@ -8,9 +8,8 @@ time. Sums for the five orders travel together, as *packed* 12-bit fields of one
 
 import numpy as np
 
-from operators.sequence.inlining import inlined
 from operators.sequence.kneser_ney import LONGEST_CONTEXT, ORDERS
-from state.arrays import Array
+from state.arrays import Array, inlined
 
 MAX_STEPS = 2048
 """A history that reaches this length is cut to its newer half. Counts must fit in a field."""

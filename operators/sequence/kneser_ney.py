@@ -10,8 +10,7 @@ symbol that no context has seen then costs nothing.
 
 import numpy as np
 
-from operators.sequence.inlining import inlined
-from state.arrays import Array
+from state.arrays import Array, inlined
 
 LONGEST_CONTEXT = 4
 ORDERS = LONGEST_CONTEXT + 1

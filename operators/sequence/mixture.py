@@ -11,8 +11,6 @@ import numpy as np
 from operators.sequence import history
 from operators.sequence.accuracy import score
 from operators.sequence.history import RECENCY, RECENCY_SUMS, RECENT_STEPS, symbol_of, unpack
-from operators.sequence.index import ABSENT
-from operators.sequence.inlining import inlined
 from operators.sequence.kneser_ney import (
     LONGEST_CONTEXT,
     ORDERS,
@@ -23,7 +21,8 @@ from operators.sequence.kneser_ney import (
 )
 from operators.sequence.ranking import Ballot, award, best_of, nominate, nominate_leaders
 from operators.sequence.shared import ROOT, Tree, add_pair, find_pair, raise_pair
-from state.arrays import Array, kernel
+from state.arrays import Array, inlined, kernel
+from state.index import ABSENT
 
 WEIGHT_RATE = 0.002
 LEAST_WEIGHT = 0.001

@@ -12,7 +12,6 @@ from operators.base import RECORD, Batch, Operator, Outputs, Schema, World
 from operators.days import ts_text
 from operators.sequence import history
 from operators.sequence.accuracy import measure
-from operators.sequence.index import ABSENT
 from operators.sequence.kneser_ney import FIRST_DISCOUNT, FIRST_STRENGTH, LEVEL, ORDERS
 from operators.sequence.mixture import (
     FOREIGN_STEPS,
@@ -30,6 +29,7 @@ from operators.sequence.ranking import Ballot
 from operators.sequence.shared import SharedCounts
 from operators.sequence.symbols import Symbols
 from state.arrays import Array
+from state.index import ABSENT
 from state.tables import Document, UserLists, UserRows
 from state.tables.rows import Columns
 

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from operators.sequence.index import ABSENT
-from operators.sequence.inlining import inlined
 from operators.sequence.kneser_ney import credit
 from operators.sequence.shared import Tree, find_pair, ranked_pair, symbol_of_pair
-from state.arrays import Array
+from state.arrays import Array, inlined
+from state.index import ABSENT
 
 LEADERS = 12
 """How many of a context's pairs are read outright. It affects speed, and the order of ties."""

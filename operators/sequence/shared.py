@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from operators.sequence.index import build_index, capacity_of, slot_of
-from operators.sequence.inlining import inlined
 from operators.sequence.kneser_ney import ORDERS
-from state.arrays import Array, kernel
+from state.arrays import Array, inlined, kernel
+from state.index import build_index, capacity_of, slot_of
 from state.scope import Scope
 from state.tables import Rows
 

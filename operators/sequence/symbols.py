@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from operators.base import Batch, Events, World
-from operators.sequence.index import ABSENT, build_index, extend_index, slot_of
 from operators.sequence.options import Options
-from state.arrays import Array, kernel, mix
+from state.arrays import Array, mix
+from state.index import ABSENT, build_index, extend_index, find_rows
 from state.tables import Names, Rows
 
 MAX_SYMBOLS = 250_000
@@ -92,18 +92,14 @@ class Symbols:
     def _add(self, keys: Array, texts: list[str]) -> None:
         entries = np.zeros(len(keys), _ENTRY)
         entries["key"], entries["code"] = keys, self.names.intern(texts)
+        added = len(self._entries) + np.arange(len(entries))
         self._entries.append(entry=entries)
-        self._slots = extend_index(self._slots, self._entries["entry"], len(entries))
+        self._slots = extend_index(self._slots, self._entries["entry"], added)
 
     def _fill(self, codes: Array, keys: Array) -> Array:
         """Fill in the absent codes that `keys` can give, and return where some still are."""
-        _look_up(self._slots, self._entries["entry"], keys, codes)
+        entries = self._entries["entry"]
+        rows = find_rows(self._slots, entries, keys)
+        found = (codes == ABSENT) & (rows != ABSENT)
+        codes[found] = entries["code"][rows[found]]
         return np.flatnonzero(codes == ABSENT)
-
-
-@kernel
-def _look_up(slots: Array, entries: Array, keys: Array, codes: Array) -> None:
-    for event in range(len(keys)):
-        row = slots[slot_of(slots, entries, keys[event])]
-        if codes[event] == ABSENT and row != ABSENT:
-            codes[event] = entries[row]["code"]

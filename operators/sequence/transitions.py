@@ -6,11 +6,10 @@ import numpy as np
 import polars as pl
 
 from operators.base import Batch, Day, Operator, Outputs, World
-from operators.sequence.index import ABSENT, build_index, capacity_of, slot_of
-from operators.sequence.inlining import inlined
 from operators.sequence.options import read_options
 from operators.sequence.symbols import Symbols
-from state.arrays import Array, kernel, mix
+from state.arrays import Array, inlined, kernel, mix
+from state.index import ABSENT, build_index, capacity_of, slot_of
 from state.tables import Rows, UserRows
 
 MAX_ORDER = 5

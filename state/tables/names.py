@@ -1,20 +1,21 @@
 """Texts and the small integer codes that stand for them."""
 
-from collections.abc import Mapping, Sequence
-from itertools import repeat
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
 from state.arrays import Array, digests, grown
+from state.index import ABSENT, build_index, extend_index, find_rows
 from state.store import Changes, Entries, Wanted
 from state.tables.base import Reach, Read, Table
 
 _SMALL = 2048
+_KEYED = np.dtype([("key", np.uint64)])
 
 
 class Names(Table):
-    """Gives each text the least free code.
+    """Gives each text the least free code. Texts are told apart by their 64-bit hashes.
 
     Codes follow the order of arrival, so no day-level result may depend on their order. For an
     order that the texts alone decide, use `keys`. With `indexed`, the store also holds each text's
@@ -26,10 +27,9 @@ class Names(Table):
         self._indexed, self._index = indexed, f"{name}:codes"
         self._released: list[str] = []
         self._length = 0
-        self._codes: dict[str, int] = {}
-        self._texts: list[str | None] = []
+        self._texts: Array = np.zeros(0, object)
         self._keys: Array = np.zeros(0, np.uint64)
-        self._series = pl.Series(dtype=pl.String)  # A prefix of `_texts`, to gather from.
+        self._slots: Array | None = None  # An index of the keys, made when it is first needed.
         self._free: list[int] = []  # Largest first.
         self._changed: set[int] = set()
 
@@ -44,18 +44,34 @@ class Names(Table):
 
     def find(self, texts: Sequence[str]) -> Array:
         """Return the code of each text, or -1 where it has none."""
-        return np.fromiter(map(self._codes.get, texts, repeat(-1)), np.int32, len(texts))
+        return self.find_keys(_keys_of(texts))
+
+    def find_keys(self, keys: Array) -> Array:
+        if self._slots is None:
+            self._slots = build_index(self.keys.view(_KEYED), len(self))
+        return find_rows(self._slots, self.keys.view(_KEYED), keys)
 
     def intern(self, texts: Sequence[str]) -> Array:
         """Return the code of each text, giving codes to new ones in the order that they come."""
-        codes = self.find(texts)
-        unknown = np.flatnonzero(codes < 0)
-        if len(unknown):
-            repeated = [texts[index] for index in unknown.tolist()]
-            new = list(dict.fromkeys(repeated))
+        return self.intern_keys(_keys_of(texts), lambda places: [texts[p] for p in places])
+
+    def intern_keys(
+        self, keys: Array, spell: Callable[[Array], list[str]], room: int | None = None
+    ) -> Array:
+        """Intern texts by their hashes. `spell` gives the texts at some places among `keys`.
+
+        With `room`, at most that many new texts get codes, and the others get -1.
+        """
+        codes = self.find_keys(keys)
+        unknown = np.flatnonzero(codes == ABSENT)
+        if len(unknown) and room != 0:
+            firsts = np.unique(keys[unknown], return_index=True)[1]
+            new = unknown[np.sort(firsts)[:room]]
             reused = [self._free.pop() for _ in range(min(len(new), len(self._free)))]
-            self._assign(new, [*reused, *range(len(self), len(self) + len(new) - len(reused))])
-            codes[unknown] = self.find(repeated)
+            self._assign(
+                spell(new), [*reused, *range(len(self), len(self) + len(new) - len(reused))]
+            )
+            codes[unknown] = self.find_keys(keys[unknown])
         return codes
 
     def texts(self, codes: Array) -> pl.Series:
@@ -63,22 +79,15 @@ class Names(Table):
             keys = [b"%d" % code for code in np.asarray(codes).tolist()]
             found = self.partial({self.name: keys})[self.name]
             return pl.Series([found.get(key) for key in keys], dtype=pl.Binary).cast(pl.String)
-        if len(self._series) < len(self):
-            self._series = self._series.extend(
-                pl.Series(self._texts[len(self._series) :], dtype=pl.String)
-            )
-        return self._series.gather(codes)
+        if len(codes) <= len(self):  # Convert whichever is shorter.
+            return pl.Series(self._texts[codes].tolist(), dtype=pl.String)
+        return pl.Series(self._texts[: len(self)].tolist(), dtype=pl.String)[codes]
 
     def release(self, codes: Array) -> None:
         """Forget these texts, and free their codes."""
-        for code in codes.tolist():
-            text = self._texts[code]
-            del self._codes[text]
-            self._released += [text] if self._indexed else []
-            self._texts[code] = None
-            self._changed.add(code)
-        self._keys[codes] = 0
-        self._series = self._series.clear()
+        self._released += self._texts[codes].tolist() if self._indexed else []
+        self._keys[codes], self._slots = 0, None
+        self._changed.update(codes.tolist())
         self._find_free()
 
     def wanted(self, outline: int, reach: Reach) -> Wanted:
@@ -113,14 +122,16 @@ class Names(Table):
 
     def _assign(self, texts: list[str], codes: list[int]) -> None:
         self._length = max(self._length, max(codes, default=-1) + 1)
-        self._texts += [None] * (self._length - len(self._texts))
-        for code, text in zip(codes, texts, strict=True):
-            self._texts[code] = text
-        self._codes.update(zip(texts, codes, strict=True))
-        self._keys = grown(self._keys, len(self))
-        self._keys[codes] = digests([text.encode() for text in texts])
-        self._series = self._series.head(min(codes, default=0))
+        self._texts, self._keys = grown(self._texts, len(self)), grown(self._keys, len(self))
+        self._texts[codes], self._keys[codes] = texts, _keys_of(texts)
+        if self._slots is not None:
+            self._slots = extend_index(self._slots, self.keys.view(_KEYED), np.array(codes))
         self._changed.update(codes)
 
     def _find_free(self) -> None:
         self._free = np.flatnonzero(self.keys == 0)[::-1].tolist()
+        self._texts[self._free] = None
+
+
+def _keys_of(texts: Sequence[str]) -> Array:
+    return digests([text.encode(errors="surrogatepass") for text in texts])

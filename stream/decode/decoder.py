@@ -10,7 +10,7 @@ import polars as pl
 from state.errors import InputError
 from stream.config import Config
 from stream.decode.checks import Checks, Decoder, Frames
-from stream.decode.events import EVENT_FIELDS, EventMapping
+from stream.decode.events import EVENT_FIELDS, TEXT_FIELDS, EventMapping
 from stream.decode.options import Cards, Layout, SideLayout, Spelling
 from stream.decode.parsed import Fields
 from stream.decode.side import SIDE_INPUTS, SideMapping
@@ -52,8 +52,9 @@ def side_decoders(config: Config) -> dict[str, Decoder]:
 
 
 def with_keys(events: pl.DataFrame, *fields: str) -> pl.DataFrame:
-    """Add the hashes of text fields, which is what the readers compare."""
-    return events.hstack([pl.Series(f"{name}_key", text_keys(events[name])) for name in fields])
+    """Add the hashes of text fields, which the readers compare. By default, all that it lacks."""
+    lacking = [name for name in fields or TEXT_FIELDS if f"{name}_key" not in events]
+    return events.hstack([pl.Series(f"{name}_key", text_keys(events[name])) for name in lacking])
 
 
 _Reading = tuple[Spelling, EventMapping | SideMapping]

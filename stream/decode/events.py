@@ -17,7 +17,7 @@ EVENT_FIELDS = ("id", "user", "ts", "type", "object", "value", "session")
 STAND_INS = ("-", "anonymous", "Anonymous", "null", "NULL", "undefined")
 """What other systems write for a user whom they do not know."""
 
-_TEXTS = ("user", "type", "id", "object", "session")
+TEXT_FIELDS = ("user", "type", "id", "object", "session")
 
 
 class EventMapping:
@@ -44,7 +44,7 @@ class EventMapping:
         if isinstance(layout.ts, tuple):
             columns |= zip(("ts", "time of day"), layout.ts, strict=False)
         columns |= {"group": group} if group else {}
-        self._texts = (*_TEXTS, "group") if group else _TEXTS
+        self._texts = (*TEXT_FIELDS, "group") if group else TEXT_FIELDS
         required = [*columns]
         self._derived = {
             n: e for n, e in (preset.fields if preset else {}).items() if n not in chosen

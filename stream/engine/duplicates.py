@@ -6,7 +6,8 @@ from state.arrays import Array, kernel
 from state.scope import Scope
 from state.tables import DayLog
 
-_ENTRY = np.dtype([("key", np.uint64), ("day", np.int32)], align=True)
+_ENTRY = np.dtype([("key", np.uint64), ("day", np.int32)])
+_FULL, _REBUILT = 0.7, 0.35  # Shares of the index's slots in use.
 
 
 class SeenEvents:
@@ -19,7 +20,7 @@ class SeenEvents:
 
     def admit(self, keys: Array, days: Array, oldest_day: int) -> Array:
         """Mark the keys not seen since `oldest_day`, and remember them. Key 0 is always new."""
-        if 2 * (self._used + len(keys)) > len(self._index):
+        if self._used + len(keys) > _FULL * len(self._index):
             self._rebuild(len(keys))
         is_new = _insert(self._index, keys, days, oldest_day)
         remembered = is_new & (keys != 0)
@@ -30,7 +31,7 @@ class SeenEvents:
     def _rebuild(self, coming: int) -> None:
         logged = {day: self._log[day]["key"] for day in self._log.days()}
         self._used = sum(map(len, logged.values()))
-        self._index = np.zeros(1 << max(16, (4 * (self._used + coming)).bit_length()), _ENTRY)
+        self._index = np.zeros(max(1 << 16, int((self._used + coming) / _REBUILT)), _ENTRY)
         for day, keys in logged.items():
             # The log may still hold an expired use of a key; the later day replaces it.
             _insert(self._index, keys, np.full(len(keys), day, np.int32), day)
@@ -39,13 +40,12 @@ class SeenEvents:
 @kernel
 def _insert(index: Array, keys: Array, days: Array, oldest_day: int) -> Array:
     is_new = np.ones(len(keys), np.bool_)
-    mask = len(index) - 1
     for event, key in enumerate(keys):
         if key == 0:
             continue
-        slot = np.int64(key) & mask
+        slot = np.int64(key >> np.uint64(33)) * len(index) >> 31
         while index[slot]["key"] != 0 and index[slot]["key"] != key:
-            slot = (slot + 1) & mask
+            slot = slot + 1 if slot + 1 < len(index) else 0
         if index[slot]["key"] == key and index[slot]["day"] >= oldest_day:
             is_new[event] = False
         else:

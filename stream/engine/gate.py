@@ -65,7 +65,6 @@ class Gate:
         self._ledger = world.scope.add(Document("gate.ledger", Ledger()))
         self.tombstones = Tombstones(world.scope)
         self.identities = Identities(world)
-        self._known_types = pl.Enum([])  # A cache of `world.types`, which polars can match against.
         self._offsets = Offsets(world.scope)
         self._watermark = Watermark(world.scope, idle_after_us)
         self._seen = SeenEvents(world.scope, world.settings.late_horizon.days)
@@ -159,7 +158,7 @@ class Gate:
             return
 
         if self.tombstones:
-            erased_at_us = self.tombstones.erased_at_us(text_keys(waiting.texts("user", rows)))
+            erased_at_us = self.tombstones.erased_at_us(waiting.column("user_key")[rows])
             erased = waiting.ts_us[rows] <= erased_at_us
             yield from self._reject(_blanked(waiting.rejections(rows[erased], ERASED)))
             rows = rows[~erased]
@@ -171,13 +170,13 @@ class Gate:
             yield from self._reject(waiting.rejections(rows[too_late], reason))
             rows = rows[~too_late]
 
-        types = self._type_codes(waiting.texts("type", rows))
+        types = waiting.codes("type", rows, world.types, MOST_TYPES - len(world.types))
         if (types < 0).any():
             reason = f"too many types: the limit is {MOST_TYPES}; put details in the object"
             yield from self._reject(waiting.rejections(rows[types < 0], reason))
             rows, types = rows[types >= 0], types[types >= 0]
 
-        users = world.users.intern(waiting.texts("user", rows).to_list())
+        users = waiting.codes("user", rows, world.users)
         id_keys = waiting.column("id_key")[rows]
         keys = mix(world.users.keys[users], id_keys) * (id_keys != 0)
         users = self.identities.resolve(users, waiting.ts_us[rows])
@@ -187,19 +186,6 @@ class Gate:
             batch = waiting.batch(rows[is_new], users[is_new], types[is_new], ledger.open_day)
             ledger.accept(batch)
             yield self.tombstones.without_erased_objects(batch) if self.tombstones else batch
-
-    def _type_codes(self, texts: pl.Series) -> Array:
-        """Return each type's code, or -1 for new types past the limit."""
-        codes = texts.cast(self._known_types, strict=False).to_physical()
-        if codes.has_nulls():
-            types = self._world.types
-            unmatched = texts.filter(codes.is_null()).unique(maintain_order=True)
-            new = unmatched.filter(types.find(unmatched.to_list()) < 0)
-            types.intern(new.head(MOST_TYPES - len(types)).to_list())
-            self._known_types = pl.Enum(types.texts(np.arange(len(types))))
-            codes = texts.cast(self._known_types, strict=False).to_physical()
-            codes = codes.cast(pl.Int32).fill_null(-1)
-        return codes.to_numpy().astype(np.int32)
 
     def _reject(self, rows: pl.DataFrame) -> Iterator[Step]:
         if len(rows):

@@ -8,6 +8,7 @@ import polars as pl
 from operators.base import Batch
 from operators.days import DAY_US, MINUTE_US, local_us, ts_text
 from state.arrays import Array
+from state.tables import Names
 from stream.decode.decoder import EVENT_FIELDS
 from stream.rejections import rejections
 
@@ -32,10 +33,17 @@ class Waiting:
     def column(self, name: str) -> Array:
         if name not in self._arrays:
             values = self._frame[name].to_numpy()  # Only `value` has nulls, which become NaN.
-            self._arrays[name] = np.nan_to_num(values) if values.dtype.kind == "f" else values
+            self._arrays[name] = (
+                np.where(np.isnan(values), 0, values) if name == "value" else values
+            )
         return self._arrays[name]
 
-    def texts(self, name: str, rows: Array) -> pl.Series:
+    def codes(self, name: str, rows: Array, names: Names, room: int | None = None) -> Array:
+        """Intern a field. Only the texts that are new are read."""
+        keys = self.column(f"{name}_key")[rows]
+        return names.intern_keys(keys, lambda new: self._frame[name][rows[new]].to_list(), room)
+
+    def _texts(self, name: str, rows: Array) -> pl.Series:
         if len(rows) and rows[-1] - rows[0] == len(rows) - 1:  # None has been rejected.
             return self._frame[name].slice(rows[0], len(rows))
         return self._frame[name].gather(rows)
@@ -52,7 +60,7 @@ class Waiting:
             value=self.column("value")[rows],
             late=self.day[rows] < open_day,
             ahead=self.leapt[rows],
-            object=self.texts("object", rows),
+            object=self._texts("object", rows),
         )
 
     def rejections(self, rows: Array, reason: str) -> pl.DataFrame:

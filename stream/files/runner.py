@@ -93,7 +93,7 @@ def _records(intake: Intake, now_us: int, final: bool) -> Iterator[Record]:
     for frames in intake.others:
         yield file_record(now_us, frames=frames)
     for events in intake.events("Running"):
-        yield file_record(now_us, frames={"events": with_keys(events, "id")})
+        yield file_record(now_us, frames={"events": with_keys(events)})
     yield file_record(now_us, at_end=True, final=final)
 
 

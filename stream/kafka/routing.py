@@ -117,7 +117,7 @@ class Routing:
         if "events" in frames:
             several = sum(bool(part.values) for part in fetched) > 1
             events = _merged(frames["events"]) if several else frames["events"]
-            frames["events"] = with_keys(events, "id", "object", "session")
+            frames["events"] = with_keys(events)
         return frames
 
     def _documents(self, part: Fetched) -> list[bytes]:

@@ -5,8 +5,7 @@ The index is an array of slots, each holding a row number or `ABSENT`. It is alw
 
 import numpy as np
 
-from operators.sequence.inlining import inlined
-from state.arrays import Array, kernel
+from state.arrays import Array, inlined, kernel
 
 ABSENT = -1
 
@@ -14,7 +13,7 @@ ABSENT = -1
 def build_index(rows: Array, capacity: int) -> Array:
     """Index `rows`, with room for at least `capacity` of them in all."""
     slots = np.full(2 << capacity.bit_length(), ABSENT, np.int32)
-    _insert(slots, rows, 0)
+    _insert(slots, rows, np.arange(len(rows)))
     return slots
 
 
@@ -22,11 +21,11 @@ def capacity_of(slots: Array) -> int:
     return len(slots) // 2
 
 
-def extend_index(slots: Array, rows: Array, added: int) -> Array:
-    """Return an index that also holds the last `added` of `rows`."""
+def extend_index(slots: Array, rows: Array, added: Array) -> Array:
+    """Return an index that also holds the rows numbered `added`."""
     if len(rows) > capacity_of(slots):
         return build_index(rows, len(rows))
-    _insert(slots, rows, len(rows) - added)
+    _insert(slots, rows, added)
     return slots
 
 
@@ -42,6 +41,15 @@ def slot_of(slots: Array, rows: Array, key: np.uint64) -> int:
 
 
 @kernel
-def _insert(slots: Array, rows: Array, first: int) -> None:
-    for row in range(first, len(rows)):
+def find_rows(slots: Array, rows: Array, keys: Array) -> Array:
+    """Return the number of the row with each key, or `ABSENT`."""
+    found = np.empty(len(keys), np.int32)
+    for place, key in enumerate(keys):
+        found[place] = slots[slot_of(slots, rows, key)]
+    return found
+
+
+@kernel
+def _insert(slots: Array, rows: Array, numbers: Array) -> None:
+    for row in numbers:
         slots[slot_of(slots, rows, rows[row]["key"])] = row
