@@ -1,6 +1,5 @@
 """Producing messages, and knowing that the broker has them."""
 
-import io
 import logging
 import threading
 from collections.abc import Sequence
@@ -15,6 +14,9 @@ log = logging.getLogger(__name__)
 
 _DELIVERY_TIMEOUT_MS = 30_000
 _ROWS_AT_ONCE = 10_000
+# Small requests soon fill the five that may be in flight, and the client then spins. Whoever is
+# in a hurry flushes.
+_LINGER_MS = 50
 
 
 class Publisher:
@@ -31,7 +33,7 @@ class Publisher:
         """How many records were left out because their topic takes none so large."""
         settings = cluster.client_settings(
             enable_idempotence=True,
-            linger_ms=1,
+            linger_ms=_LINGER_MS,
             partitioner="murmur2_random",  # As Java clients partition.
             message_max_bytes=LARGEST_MESSAGE_BYTES,
             batch_size=cluster.batch_bytes(),  # The broker refuses a batch whole.
@@ -43,9 +45,8 @@ class Publisher:
     def publish(self, topic: str, rows: pl.DataFrame, keys: pl.Series | None = None) -> None:
         """Queue each row as a JSON message."""
         for start in range(0, len(rows), _ROWS_AT_ONCE):
-            part, buffer = slice(start, start + _ROWS_AT_ONCE), io.BytesIO()
-            rows[part].write_ndjson(buffer)
-            values = buffer.getvalue().splitlines()
+            part = slice(start, start + _ROWS_AT_ONCE)
+            values = rows[part].to_struct().struct.json_encode().to_list()
             part_keys = [None] * len(values) if keys is None else keys[part].to_list()
             self._produce(topic, values, part_keys)
 
@@ -69,7 +70,11 @@ class Publisher:
         self._producer.close()
 
     def _produce(
-        self, topic: str, values: Sequence[bytes], keys: Sequence[str | None], partition: int = -1
+        self,
+        topic: str,
+        values: Sequence[str | bytes],
+        keys: Sequence[str | None],
+        partition: int = -1,
     ) -> None:
         produce = self._producer.produce
         for value, key in zip(values, keys, strict=True):

@@ -25,7 +25,8 @@ JOURNAL_MARGIN_S = 24 * 3600
 """The journal is kept this far behind the checkpoints, to repair a store that loses commits."""
 _TRIM_EVERY_S = 600
 _MOST_RECORDS = 64
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 2 << 20
+_FETCHED_AHEAD_KB = 8192
 _FROM_FILES = "began with files"
 
 
@@ -61,6 +62,8 @@ class Slot(Duty):
                         publisher.publish(self._cluster.name(name), rows, keys)
                         self.beat(computing=True)
                     reader.position.offset, reader.position.arrival_us = end, records[-1].arrival_us
+                    if self._reader_name != "daily":
+                        publisher.flush()
                 checkpoints.take_if_due()
                 self._trim_if_due()
             checkpoints.take_last()
@@ -124,6 +127,7 @@ class Slot(Duty):
             auto_offset_reset="error",
             fetch_queue_backoff_ms=10,
             max_partition_fetch_bytes=_BATCH_BYTES,
+            queued_max_messages_kbytes=_FETCHED_AHEAD_KB,
         )
         consumer = Consumer(settings)
         consumer.assign([TopicPartition(self._cluster.name("journal"), 0, offset)])

@@ -64,6 +64,7 @@ class Sources:
                 auto_offset_reset="error",
                 isolation_level="read_committed",
                 fetch_queue_backoff_ms=10,
+                queued_min_messages=_MOST_MESSAGES,
             )
         )
         self._consumer.subscribe([*self._topics], self._assigned, self._revoked, self._revoked)
