@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -20,12 +21,18 @@ from state.errors import SettingsError
 from stream.decode.options import Input
 
 _SHARED_KEYS = set(Settings.__struct_fields__) - {"sections"}
+_NO_SETTINGS = {
+    *("config", "state", "kafka", "host", "port", "log_format"),
+    *("push_token", "read_token", "admin_token", "test_data"),
+}
+"""The `HABITUS_*` variables that the command line, the server and the tests read themselves."""
 
 
 class KafkaSecurity(Section, frozen=True):
-    """How to connect to Kafka. A file turns TLS on, and a username SASL."""
+    """How to connect to Kafka. A username turns SASL on."""
 
-    tls: bool = False
+    tls: bool | None = None
+    """By default, on with a file or a username, so that no password travels in the clear."""
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None
@@ -45,7 +52,8 @@ class KafkaSecurity(Section, frozen=True):
 
     @property
     def protocol(self) -> str:
-        transport = "SSL" if self.tls or self.ca_file or self.cert_file else "PLAINTEXT"
+        wanted = self.username if self.tls is None else self.tls
+        transport = "SSL" if wanted or self.ca_file or self.cert_file else "PLAINTEXT"
         return f"SASL_{transport}" if self.username else transport
 
 
@@ -120,7 +128,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise SettingsError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
         raise SettingsError(f"{path} is not valid TOML: {error}") from error
-    _find_cards_in(path.parent, table)
+    _find_cards_in(path.absolute().parent, table)
     return table
 
 
@@ -135,18 +143,31 @@ def _find_cards_in(folder: Path, table: dict[str, Any]) -> None:
 
 def _with_environment(table: dict[str, Any], environment: Mapping[str, str]) -> dict[str, Any]:
     """`HABITUS_TIMEZONE` sets `timezone`, and `HABITUS_FRIENDSHIP_WINDOW` `friendship.window`."""
-    for variable, text in environment.items():
-        if not variable.startswith("HABITUS_") or variable == "HABITUS_KAFKA":
-            continue
+    for variable, text in _own_variables(environment).items():
         key = variable.removeprefix("HABITUS_").lower()
         section, _, inner = key.partition("_")
+        if key in _NO_SETTINGS:
+            continue
         if key in _SHARED_KEYS or key in Engine.__struct_fields__:
             table[key] = _variable_value(variable, text)
-        elif section == "kafka" and inner in KafkaSecurity.__struct_fields__:
-            table.setdefault(section, {})[inner] = text
-        elif section in (*MODELS, "input") and isinstance(table.setdefault(section, {}), dict):
-            table[section][inner.lstrip("_")] = _variable_value(variable, text)
+        elif section not in (*MODELS, "input", "kafka"):
+            known = (*_NO_SETTINGS, *_SHARED_KEYS, *Engine.__struct_fields__)
+            hints = (f"; did you mean HABITUS_{k.upper()}?" for k in get_close_matches(key, known))
+            raise SettingsError(f"{variable}: no such variable{next(hints, '')}")
+        elif isinstance(table.setdefault(section, {}), dict):
+            table[section][inner] = text if section == "kafka" else _variable_value(variable, text)
     return table
+
+
+def _own_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """Leave out those that Kubernetes sets for a service with a name such as `habitus-server`."""
+    services = [n.removesuffix("SERVICE_HOST") for n in environment if n.endswith("_SERVICE_HOST")]
+    links = tuple(service + kind for service in services for kind in ("SERVICE_", "PORT"))
+    return {
+        name: text
+        for name, text in environment.items()
+        if name.startswith("HABITUS_") and not name.startswith(links)
+    }
 
 
 def _variable_value(variable: str, text: str) -> Any:
