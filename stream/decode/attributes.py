@@ -67,6 +67,7 @@ def _plain(column: pl.Series, decimal: DecimalMark | None) -> pl.Series:
     text = tidy(column)
     if column.dtype != pl.String:
         return text
+    text = text.replace("#N/A", None)  # A lookup found nothing.
     number = numbers(text, decimal)
     is_missing = text.str.contains(f"{NO_NUMBER}|^nan$")
     # In a column of words, NA may be a region and 1,2 a list.

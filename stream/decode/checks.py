@@ -11,7 +11,7 @@ from state.arrays import Array
 from stream.decode.numbers import NO_NUMBER, TWO_READINGS, numbers
 from stream.decode.options import Spelling
 from stream.decode.parsed import Fields, Parsed, repeated
-from stream.decode.texts import rounded_ids, tidied, tidy
+from stream.decode.texts import cell_errors, rounded_ids, tidied, tidy
 from stream.decode.times import NEEDS_ORDER, UNREAD, instants_us
 from stream.journal import PLACE
 from stream.rejections import rejections
@@ -62,6 +62,7 @@ class Checks:
             if self.parsed.tabular and name in self.columns:
                 reason = f"bad {name}: {{}} is a rounded number; save the column as text"
                 self.reject(rounded_ids(column), reason, name)
+                self.reject(cell_errors(texts[name]), f"bad {name}: {{}} is a failed formula", name)
             if longest_bytes > LONGEST_TEXT_BYTES:
                 too_long = texts[name].str.len_bytes() > LONGEST_TEXT_BYTES
                 self.reject(too_long, f"bad {name}: longer than {LONGEST_TEXT_BYTES} bytes")

@@ -4,7 +4,7 @@ import polars as pl
 
 from stream.decode.options import DecimalMark
 
-NO_NUMBER = r"(?i)^\s*(?:|-|na|#?n/a|null|none|\\N)\s*$"
+NO_NUMBER = r"(?i)^\s*(?:|-|na|n/a|null|none|\\N)\s*$"
 """How tables say that a number is missing."""
 TWO_READINGS = r"^[^\d.,]{0,3}[1-9]\d{0,2}[.,]\d{3}[^\d.,]{0,3}$"
 """The mark in such a number may stand before its fraction or its thousands."""

@@ -5,10 +5,17 @@ from typing import NamedTuple
 
 import polars as pl
 
-from stream.decode.attributes import of_columns, of_objects
+from stream.decode.attributes import as_columns, of_columns, of_objects
 from stream.decode.checks import LONGEST_TEXT_BYTES, Checks, Frames
 from stream.decode.options import SideLayout
 from stream.decode.parsed import MARK, Fields, fold
+from stream.decode.texts import cell_errors, tidied
+
+_SUMMARY = (
+    r"(?i)^(?:(?:grand |sub-?)?totals?|sum|average|mean|count|summe|gesamt|totale|totaal"
+    r"|[合总小共]计|平均值?)\s*(?:[:：(（].*|\s\d+ .*)?$"
+)
+"""How a table labels a row that sums up the others."""
 
 
 class SideInput(NamedTuple):
@@ -46,6 +53,8 @@ class SideMapping:
         columns = checks.texts(*self._kind.texts)
         for name, column in columns.items():
             checks.require(name, column)
+        if checks.parsed.tabular and "user" in columns:
+            self._reject_labels(checks, columns["user"])
         if "friend" in columns:
             checks.reject(columns["user"] == columns["friend"], "bad friend: the same as the user")
         if day := self._kind.day:
@@ -54,10 +63,24 @@ class SideMapping:
             columns["attributes"] = self._attributes(checks)
         return {self._name: checks.frame(columns)}
 
+    def _reject_labels(self, checks: Checks, users: pl.Series) -> None:
+        """Totals, remarks and the header of a table that was pasted on would pass for users."""
+        heading = self.fields.columns["user"].lower()
+        labels = users.str.contains(_SUMMARY) | (users.str.to_lowercase() == heading)
+        free = checks.parsed.free
+        if self._name == "profiles" and isinstance(free, Mapping) and free:
+            cells = pl.DataFrame(tidied(free)[0])
+            alone = cells.select(pl.all_horizontal(pl.all().is_null())).to_series()
+            labels |= alone & users.str.contains(r"[\s:：]")
+        checks.reject(labels, "not a record: {} labels a total, a remark or a header", "user")
+
     def _attributes(self, checks: Checks) -> pl.Series:
         free = checks.parsed.free
         if isinstance(free, Mapping):
             found = of_columns(free, checks.rows, checks.spelling.decimal, self._rename)
+            for column in as_columns(found):
+                reason = f"bad attribute: {column.name[:60]!r} holds a failed formula"
+                checks.reject(cell_errors(column), reason)
         else:
             found = of_objects(free, self._rename)
         longest = found.map.values().list.eval(pl.element().str.len_bytes()).list.max()

@@ -11,6 +11,10 @@ import polars as pl
 from state.arrays import Array, digests
 from state.errors import InputError
 
+_CELL_ERROR = (
+    r"^#(?:N/A|NAME\?|GETTING_DATA|#{3,}"
+    r"|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON|ERROR)!)$"
+)
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -69,6 +73,12 @@ def rounded_ids(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.abs().fill_nan(None).ge(2**53 if column.dtype == pl.Float64 else 2**24)
     return column.cast(pl.String).str.contains(r"^\d(?:[.,]\d+)?[Ee]\+\d\d$")
+
+
+def cell_errors(text: pl.Series) -> pl.Series:
+    """Mark what a spreadsheet shows where a formula has failed, such as `#N/A`."""
+    likely = text.str.starts_with("#")  # Far quicker, and in most columns the whole answer.
+    return text.str.contains(_CELL_ERROR) if likely.any() else likely
 
 
 def text_keys(column: pl.Series) -> Array:

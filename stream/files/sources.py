@@ -3,8 +3,8 @@
 import codecs
 import gzip
 import io
-import logging
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -29,8 +29,6 @@ from stream.decode.parsed import Fields, Parsed, places
 from stream.files.csv import parse_csv
 from stream.files.workbook import parse_workbook
 
-log = logging.getLogger(__name__)
-
 Source = Path | pl.DataFrame
 """The path `-` is standard input."""
 Chunks = Iterator[tuple[Parsed, float]]
@@ -47,9 +45,16 @@ _FORMATS: dict[str, Format] = {
     ".json": "json",
     ".parquet": "parquet",
     ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+    ".xlsb": "xlsx",
     ".xls": "xlsx",
     ".ods": "xlsx",
 }
+_NO_DATA = re.compile(
+    r"(?i)^(readme|notes|licen[cs]e|thumbs\.db)"
+    r"|\.(toml|ini|ya?ml|md|pdf|docx?|html?|png|jpe?g|svg|py|sh|sqlite(-\w+)?)$"
+)
+"""The files that may lie among exports without being any."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,10 @@ def source_name(source: Source | Piped) -> str:
 
 
 def files_in(source: Source, leave: Collection[Path] = ()) -> list[Source]:
-    """List the data files under a folder, except those to `leave`. Any other source is itself."""
+    """List the data files under a folder, except those to `leave`. Any other source is itself.
+
+    A file that may hold data, but in no known format, refuses the folder.
+    """
     if isinstance(source, pl.DataFrame) or not source.is_dir():
         return [source]
     left = {path.resolve() for path in leave}
@@ -78,11 +86,14 @@ def files_in(source: Source, leave: Collection[Path] = ()) -> list[Source]:
         and path.is_file()
         and path.resolve() not in left
     ]
-    if others := [path.name for path in found if _ending(path.name) not in (*_FORMATS, ".toml")]:
-        log.warning(
-            "%s: left out %d files of other kinds, such as %r", source, len(others), others[0]
-        )
-    if not (files := [path for path in found if _ending(path.name) in _FORMATS]):
+    files = [path for path in found if _ending(path.name) in _FORMATS]
+    for path in found:
+        if _ending(path.name) not in _FORMATS and not _NO_DATA.search(path.name):
+            raise InputError(
+                f"{path} would be left out of {source}, since its ending names no format; "
+                "list the files to read, or unpack or move this one"
+            )
+    if not files:
         raise InputError(f"{source} holds no file whose name ends in {', '.join(_FORMATS)}")
     return [*files]
 
@@ -135,10 +146,12 @@ def _ending(name: str) -> str:
 
 
 def _first_line(file: IO[bytes]) -> bytes:
-    """Return the first line that is not blank, or its start, and go back to the beginning."""
-    start = file.read(1 << 20).removeprefix(codecs.BOM_UTF8).lstrip()
+    """Return the first line that is not blank, or its start, and go back to after any BOM."""
     file.seek(0)
-    return start.partition(b"\n")[0].strip()
+    start = file.read(1 << 20)
+    text = start.removeprefix(codecs.BOM_UTF8)
+    file.seek(len(start) - len(text))
+    return text.lstrip().partition(b"\n")[0].strip()
 
 
 def _csv(file: IO[bytes], name: str, fields: Fields, spelling: Spelling) -> Iterator[Parsed]:
@@ -152,7 +165,6 @@ def _json_lines(file: IO[bytes], name: str, fields: Fields, spelling: Spelling) 
         return
     parser, first_line = JsonParser(fields), 1
     while lines := file.readlines(_CHUNK_BYTES):
-        lines[0] = lines[0].removeprefix(codecs.BOM_UTF8) or b"\n"
         yield parser.lines(lines, f"{name} line", first_line)
         first_line += len(lines)
 
@@ -166,8 +178,6 @@ def _json(file: IO[bytes], name: str, fields: Fields, spelling: Spelling) -> Ite
 
 
 def _json_documents(file: IO[bytes], name: str, fields: Fields, prefix: str) -> Iterator[Parsed]:
-    if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
-        file.seek(0)
     parser, first = JsonParser(fields), 1
     encode = msgspec.json.Encoder(decimal_format="number").encode
     documents = map(encode, ijson.items(file, prefix, multiple_values=True))

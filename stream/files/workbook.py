@@ -7,7 +7,7 @@ from typing import IO
 
 import numpy as np
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
 from state.errors import InputError
 from stream.decode.options import Spelling
@@ -52,7 +52,7 @@ def _sheet(
     content = book.get_sheet_by_name(sheet, load_merged_cells=False)
     if not content.height:
         return
-    texts = ([value_text(cell) or "" for cell in row] for row in content.iter_rows())
+    texts = ([*map(_text, row)] for row in content.iter_rows(preserve_errors=True))
     rows = ((number, row) for number, row in enumerate(texts, 1) if "".join(row).strip())
     if not (top := list(islice(rows, HEADER_ROWS))):
         return
@@ -66,6 +66,11 @@ def _sheet(
     while chunk := list(islice(remaining, _ROWS_PER_CHUNK)):
         where = places(f"{name} row", np.array([number for number, _ in chunk]))
         yield located.parsed(partial(_column, chunk), where, partial(_raw, chunk))
+
+
+def _text(cell: object) -> str:
+    """Spell an error as a CSV export does, such as `#DIV/0!`."""
+    return cell.value if isinstance(cell, CellError) else value_text(cell) or ""
 
 
 def _column(rows: _Rows, index: int) -> pl.Series:

@@ -201,6 +201,33 @@ def test_a_workbook_keeps_row_numbers_and_separate_times(tmp_path):
     assert pick(found["rejected"], "offset", "reason") == [(6, "missing day")]
 
 
+def test_a_failed_formula_is_neither_a_blank_nor_a_user(tmp_path):
+    rows = [["user", "ts", "type", "value"], ["#1", "2026-03-02", "a", 2]]
+    rows += [["u", "2026-03-02", "a", error] for error in ("#DIV/0!", "#N/A")]
+    rows += [["#N/A", "2026-03-02", "a", 1]]
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for (row, column), _ in np.ndenumerate(np.array(rows)):
+            if (cell := rows[row][column]) in ("#DIV/0!", "#N/A"):
+                sheet.write_formula(row, column, "=1/0", value=cell)
+            else:
+                sheet.write(row, column, cell)
+    text = "".join(",".join(map(str, row)) + "\n" for row in rows)
+    for path in (tmp_path / "a.xlsx", write(tmp_path, "a.csv", text)):
+        found = read(path)
+        assert pick(found["events"], "user", "value") == [("#1", 2)]
+        assert kinds(found) == ["bad value", "bad value", "bad user"]
+
+
+def test_a_folder_leaves_out_no_file_that_may_hold_events(tmp_path):
+    for name in ("march.csv", "README.txt", "manual.pdf"):
+        write(tmp_path, name, CSV)
+    assert len(read(tmp_path)["events"]) == 3
+    write(tmp_path, "april.txt", CSV)
+    with pytest.raises(InputError, match=r"april\.txt would be left out"):
+        read(tmp_path)
+
+
 def test_frames_keep_ids_whole_or_say_so():
     frame = pl.DataFrame(
         {"user": [42.0, 2.0**53, float("nan")], "ts": date(2026, 3, 2), "type": "a"}

@@ -63,6 +63,24 @@ def test_outcomes_follow_their_mapping_and_the_spelling_of_tasks(tmp_path):
         read(side={"outcomes": path})
 
 
+@pytest.mark.parametrize(
+    "footer",
+    ["Total,7", "GRAND TOTAL:,7", "Average (2 students),3.5", "合计,7", "Printed today,", "No,gpa"],
+)
+def test_a_total_a_remark_or_a_second_header_is_no_user(tmp_path, footer):
+    path = write(tmp_path, "p.csv", f"No,gpa\nTotal Eclipse,3\nSumner,4\ns3,\n{footer}\n")
+    found = read(side={"profiles": path}, profiles={"user": "No"})
+    assert pick(found["profiles"], "user") == ["Total Eclipse", "Sumner", "s3"]
+    assert kinds(found) == ["not a record"]
+
+
+def test_a_failed_formula_is_no_outcome(tmp_path):
+    text = "user,term,grade,aid\n1,a,70,#N/A\n2,a,#DIV/0!,full\n3,a,#N/A,none\nTotal,a,70,\n"
+    found = read(side={"outcomes": write(tmp_path, "o.csv", text)})
+    assert pick(found["outcomes"], "attributes") == [{"grade": "70"}, {"aid": "none"}]
+    assert kinds(found) == ["bad attribute", "not a record"]
+
+
 def test_an_ambiguous_attribute_is_never_kept_as_text(tmp_path):
     path = write(tmp_path, "o.csv", "user;term;spend\n1;a;1,234\n2;a;5\n3;a;6\n")
     with pytest.raises(InputError, match=r"input\.outcomes\.decimal"):
