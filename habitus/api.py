@@ -11,13 +11,17 @@ import polars as pl
 
 from state.connect import open_store
 from state.errors import InputError
+from state.scope import read_manifest
 from state.store import Store
 from stream.config import Config, load_config
+from stream.decode.texts import spelled_id
+from stream.engine.stored import stored_config
 from stream.files import runner
 from stream.files.outputs import Frames
 from stream.files.runner import Summary
 from stream.files.sources import Source
 from stream.lookup import describe_user
+from stream.scoring.latest import user_scores
 
 
 class ArrowTable(Protocol):
@@ -61,11 +65,11 @@ def run(
     """Run events through the engine in time order, and return everything that it publishes.
 
     `events` need the columns `user`, `ts` and `type`. The side tables are optional.
-    With `state`, a folder or a Redis URL, the run carries on from the last one, and its last day
-    stays open unless it is `final`. Bad rows come back in `rejected`; anything else that is wrong
-    raises a `HabitusError`.
+    With `state`, a folder or a Redis URL, the run carries on from the last one, by default with
+    its settings, and its last day stays open unless it is `final`. Bad rows come back in
+    `rejected`; anything else that is wrong raises a `HabitusError`.
     """
-    settings = load_config(config)
+    settings = writer_config(config, state)
     tables = events if isinstance(events, list | tuple) else [events]
     given = {"friends": friends, "profiles": profiles, "outcomes": outcomes, "context": context}
     side = {name: as_source(table) for name, table in given.items() if table is not None}
@@ -85,6 +89,26 @@ def user(id: str | int, *, state: str | Path, config: Settings = None) -> dict[s
     """Return all that `state` knows of a user, or None. Of `config`, only `namespace` matters."""
     with existing_store(state, load_config(config)) as store:
         return describe_user(str(id), store)
+
+
+def knows(store: Store, user: str) -> bool:
+    """Say whether the last commits hold the user, or scores that an erasure left behind."""
+    return bool(describe_user(user, store) or user_scores(store, spelled_id(user)))
+
+
+def writer_config(given: Settings, state: str | Path | None) -> Config:
+    """Return the settings to write to `state` with: those given, or else those of its last run.
+
+    The defaults would replace the stored ones, and so drop its tasks, terms and mapping.
+    """
+    config = load_config(given)
+    if given is not None or state is None:
+        return config
+    namespace = config.engine.namespace  # A restored state remembers another.
+    with closing(open_store(state, namespace)) as store:
+        if not any(read_manifest(store, reader)[1] for reader in ("daily", "live")):
+            return config
+        return load_config(stored_config(store).table | {"namespace": namespace})
 
 
 def existing_store(state: str | Path, config: Config) -> AbstractContextManager[Store]:

@@ -1,11 +1,13 @@
 """The `habitus` command."""
 
 import gc
+import os
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from habitus.cli import (
     demo,
@@ -21,7 +23,19 @@ from habitus.cli import (
     simulation,
 )
 from habitus.monitoring.logs import LogFormat, fatal, set_up_logs
-from state.errors import HabitusError
+from state.errors import HabitusError, SettingsError
+from stream.decode.side import SIDE_INPUTS
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Of a repeated option only the last counts, which would drop a file without a word."""
+        given = [argument.partition("=")[0] for argument in args]
+        for name in SIDE_INPUTS:
+            if given.count(f"--{name}") > 1:
+                raise SettingsError(f"--{name}: give it once; it may name a folder of files")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _COMMANDS: tuple[Callable[..., None], ...] = (
@@ -31,17 +45,17 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     servers.worker,
     servers.send,
     servers.tail,
-    *serve.COMMANDS,
+    serve.serve,
     *operating.COMMANDS,
     *scoring.COMMANDS,
-    *rate.COMMANDS,
+    rate.rate,
     *network.COMMANDS,
     *evaluation.COMMANDS,
-    *setup.COMMANDS,
+    setup.init,
     simulation.simulate,
 )
 for command in _COMMANDS:
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -67,6 +81,7 @@ def main() -> None:
     # A fetch makes thousands of short-lived messages. At the default threshold, collecting them
     # in vain takes longer than fetching them.
     gc.set_threshold(100_000)
+    os.umask(0o077)  # Outputs, reports and backups are personal data.
     try:
         app(prog_name="habitus")
     except HabitusError as error:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stream.config import Config, load_config
+from habitus.api import writer_config
+from stream.config import Config
 
 if TYPE_CHECKING:
     from stream.kafka.cluster import Cluster
@@ -16,11 +17,12 @@ _STATE = typer.Option(envvar="HABITUS_STATE", help="A folder, or a Redis URL.")
 _KAFKA = typer.Option(envvar="HABITUS_KAFKA", help="A bootstrap host:port.")
 
 Events = Annotated[
-    list[Path], typer.Argument(metavar="FILE...", help="Events, as JSON Lines, CSV or Parquet.")
+    list[Path],
+    typer.Argument(metavar="FILE...", help="Events: CSV, JSON, Parquet, workbooks or folders."),
 ]
 ConfigFile = Annotated[
     Path | None,
-    typer.Option(envvar="HABITUS_CONFIG", help="Settings. Default: habitus.toml, if present."),
+    typer.Option(envvar="HABITUS_CONFIG", help="Settings. Default: habitus.toml, or the state's."),
 ]
 Friends = Annotated[
     Path | None, typer.Option(help="Declared friendships: user, friend and perhaps since.")
@@ -36,8 +38,10 @@ UserId = Annotated[str, typer.Argument(metavar="ID", help="The user's id.")]
 Json = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 
 
-def read_config(path: Path | None) -> Config:
-    return load_config(path or (_DEFAULT_CONFIG if _DEFAULT_CONFIG.exists() else None))
+def read_config(path: Path | None, writing_to: str | None = None) -> Config:
+    """With no file, a command that is `writing_to` a state keeps that state's settings."""
+    path = path or (_DEFAULT_CONFIG if _DEFAULT_CONFIG.exists() else None)
+    return writer_config(path, writing_to)
 
 
 def side_files(**paths: Path | None) -> dict[str, Path]:

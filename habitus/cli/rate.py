@@ -1,6 +1,5 @@
 """`habitus rate`: a behaviour's rate from a few remembered episodes."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -76,6 +75,3 @@ def _show_many(estimates: pl.DataFrame, json: bool) -> None:
         display.note(f"These are {_SHOWN_ROWS} of {len(estimates):,} answers; --json gives all.")
     if unusable := estimates["problem"].count():
         display.note(f"Answers that could not be used: {unusable:,}.")
-
-
-COMMANDS: tuple[Callable[..., None], ...] = (rate,)

@@ -34,7 +34,8 @@ def serve(
     """
     from habitus.server import Tokens, serving
 
-    settings, tokens = options.read_config(config), Tokens.from_environment(os.environ)
+    settings = options.read_config(config, writing_to=state)
+    tokens = Tokens.from_environment(os.environ)
     with serving(
         settings, state, kafka=kafka, topic=topic, host=host, port=port, tokens=tokens
     ) as server:
@@ -45,6 +46,3 @@ def serve(
 def announce(server: "Server") -> None:
     server.stop_on_signals()
     log.info("Serving at %s", server.url)
-
-
-COMMANDS = (serve,)

@@ -1,14 +1,9 @@
 """Guessing the `[input]` table from the names and values of a sample's columns."""
 
-import codecs
-import gzip
 import re
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, get_args
 
-import charset_normalizer
-import numpy as np
 import polars as pl
 
 from operators.days import DAY_US
@@ -22,7 +17,7 @@ from stream.decode.options import DateOrder, Input
 from stream.decode.parsed import Fields, Parsed, fold
 from stream.decode.presets import PRESETS
 from stream.decode.texts import tidy
-from stream.decode.times import NEEDS_ORDER, instants_us
+from stream.decode.times import instants_us
 from stream.files.sources import Piped, Source, read_chunks, source_name
 
 _NAMES = {
@@ -43,66 +38,43 @@ _ROWS = 5000
 
 
 class Guess:
-    """`table` is the `[input]` table, and `reasons` says how each key came about."""
+    """`table` is the `[input]` table, and `reasons` says how each key that was not `given` came."""
 
-    def __init__(self, source: Source | Piped, encoding: str | None, now_us: int) -> None:
+    def __init__(self, source: Source | Piped, given: Mapping[str, str], now_us: int) -> None:
         self._source, self._now_us = source, now_us
-        self.table: dict[str, Any] = {}
+        self.table: dict[str, Any] = dict(given)
         self.reasons: dict[str, str] = {}
-        if encoding:
-            self.table["encoding"] = encoding
         self._columns = self._read_columns()
         if preset := self._preset():
-            self._note("preset", preset, "the records have this standard's keys")
+            self.note("preset", preset, "the records have this standard's keys")
             return
         if any(re.fullmatch(r"[\d/.: TZ+-]{8,}", name) for name in self._columns):
             names = [f"column{number + 1}" for number in range(len(self._columns))]
-            self._note("columns", names, "the first row looks like data, not like a header")
+            self.note("columns", names, "the first row looks like data, not like a header")
             self._columns = self._read_columns()
         self._free = [name for name in self._columns if fold(name) not in EVENT_FIELDS]
         self._guess_time()
         self._guess_others()
 
-    def _note(self, key: str, value: Any, reason: str) -> None:
+    def note(self, key: str, value: Any, reason: str) -> None:
         self.table[key], self.reasons[key] = value, reason
 
     def _first_chunk(self, fields: Fields) -> Parsed:
         spelling = parse(self.table, Input, "input")
         for parsed, _ in read_chunks(self._source, fields, spelling):
+            for problem in parsed.problems.values():
+                if parsed.tabular and problem.startswith("bad encoding"):
+                    raise InputError(f"{source_name(self._source)} has a {problem}")
             if len(parsed.places):
                 return parsed
         raise InputError(f"{source_name(self._source)} has no rows")
 
     def _read_columns(self) -> dict[str, pl.Series]:
-        fields = Fields({}, (), attributes=True)
-        try:
-            parsed = self._first_chunk(fields)
-            if parsed.tabular and any("encoding" in text for text in parsed.problems.values()):
-                raise InputError(f"{source_name(self._source)} has a bad encoding")
-        except InputError as error:
-            if (
-                "encoding" in self.table
-                or "encoding" not in str(error)
-                or not self._guess_encoding()
-            ):
-                raise
-            parsed = self._first_chunk(fields)
-        free = parsed.free
+        free = self._first_chunk(Fields({}, (), attributes=True)).free
         if not isinstance(free, Mapping):
             free = {c.name: c for c in as_columns(of_objects(free[:_ROWS], lambda name: name))}
         texts = {name: tidy(column.head(_ROWS)).drop_nulls() for name, column in free.items()}
         return {name: text.alias("text") for name, text in texts.items()}
-
-    def _guess_encoding(self) -> bool:
-        path = self._source.copy if isinstance(self._source, Piped) else self._source
-        assert isinstance(path, Path)
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            start = file.read(1 << 18)
-        whole_lines = start[: start.rfind(b"\n") + 1] or start
-        sample = start if start.startswith(codecs.BOM_UTF16) else whole_lines
-        if best := charset_normalizer.from_bytes(sample).best():
-            self._note("encoding", best.encoding, "not UTF-8; see that the names below read well")
-        return best is not None
 
     def _preset(self) -> str | None:
         for name, preset in PRESETS.items():
@@ -122,12 +94,12 @@ class Guess:
 
     def _take(self, field: str, column: str, reason: str) -> None:
         self._free.remove(column)
-        self._note(field, column, f"{reason}, such as {self._columns[column][0][:40]}")
+        self.note(field, column, f"{reason}, such as {self._columns[column][0][:40]}")
 
     def _guess_time(self) -> None:
         column = next((name for name in self._columns if fold(name) == "ts"), None)
         if column is None:
-            dated = [name for name in self._free if self._orders(name)]
+            dated = [name for name in self._free if self._holds_dates(name)]
             spelled = [name for name in dated if not self._is_numeric(name)]
             if not (column := self._named("ts", dated) or next(iter(spelled), None)):
                 raise InputError(f"found no column of times; {self._advice()}")
@@ -136,24 +108,12 @@ class Guess:
             clocks = [n for n in self._free if _mostly(self._columns[n].str.contains(clock))]
             if clocks and not self._columns[column].str.contains(r"[1-9]0?:|:0?[1-9]").any():
                 self._free.remove(clocks[0])
-                self._note("ts", [column, clocks[0]], "one holds dates, and one times of day")
-        if self._columns[column].str.contains(NEEDS_ORDER).any() and (
-            orders := self._orders(column)
-        ):
-            reason = "no other order reads these dates"
-            if len(orders) > 1:
-                reason = f"CHECK THIS: {orders[1]} reads these dates too, over a longer time"
-            self._note("date_order", orders[0], reason)
+                self.note("ts", [column, clocks[0]], "one holds dates, and one times of day")
 
-    def _orders(self, column: str) -> list[DateOrder]:
-        """List the orders that read the most of a column's dates, the shortest span first."""
-        ranks = []
-        for order in get_args(DateOrder):
-            found = instants_us(self._columns[column], "UTC", order=order)
-            valid = (found >= EARLIEST_US) & (found < self._now_us + DAY_US)
-            if _mostly(pl.Series(valid)):
-                ranks.append((-int(valid.sum()), int(np.ptp(found[valid])), order))
-        return [order for count, _, order in sorted(ranks) if count == min(ranks)[0]]
+    def _holds_dates(self, column: str) -> bool:
+        readings = (instants_us(self._columns[column], "UTC", order=o) for o in get_args(DateOrder))
+        latest_us = self._now_us + DAY_US
+        return any(_mostly(pl.Series((us >= EARLIEST_US) & (us < latest_us))) for us in readings)
 
     def _guess_others(self) -> None:
         def distinct(name: str) -> int:
@@ -176,9 +136,9 @@ class Guess:
             if repeating:
                 self._take("user", max(repeating, key=distinct), "CHECK THIS: its values recur")
             else:
-                self._note("user", {"file_name": True}, "CHECK THIS: no column looks like a user")
+                self.note("user", {"file_name": True}, "CHECK THIS: no column looks like a user")
         if not self._has("type") and "type" not in self.table:
-            self._note("type", {"constant": "event"}, "no column looks like a kind of event")
+            self.note("type", {"constant": "event"}, "no column looks like a kind of event")
 
     def _is_numeric(self, column: str) -> bool:
         return _mostly(numbers(self._columns[column], ".").is_not_null())

@@ -16,7 +16,7 @@ from habitus.starter.guessing import Guess
 from operators.days import DAY_US, day_text, local_us
 from state.errors import InputError
 from stream.config import Config
-from stream.decode.decoder import events_decoder
+from stream.decode.decoder import Decoder, events_decoder
 from stream.files.conventions import Conventions
 from stream.files.sources import Piped, Source, files_in, read_chunks, rereadable, source_name
 from stream.rejections import count_reasons
@@ -39,16 +39,22 @@ class Starter:
     rejected: dict[str, int]
 
 
-def starter_config(
-    sample: Table, *, timezone: str | None = None, encoding: str | None = None
-) -> Starter:
-    """Guess settings from a sample of events: a file, a folder's first file or a data frame."""
+def starter_config(sample: Table, *, timezone: str | None = None, **spelling: str) -> Starter:
+    """Guess settings from a sample of events: a file, a folder's first file or a data frame.
+
+    `spelling` takes the `[input]` settings that the sample may leave in doubt, such as `encoding`,
+    `date_order`, `decimal` and `sheet`.
+    """
     now_us = time.time_ns() // 1000
     first, *others = files_in(as_source(sample))
     with rereadable(first) as source:
-        guess = Guess(source, encoding, now_us)
+        guess = Guess(source, spelling, now_us)
         config = Config({"timezone": timezone or "UTC", "input": guess.table})
-        events, rejected, whole = _read(source, config, now_us)
+        decoder = events_decoder(config, source_name(source))
+        conventions = Conventions(source, decoder, now_us)
+        events, rejected, whole = _read(source, decoder, conventions, now_us)
+    for key, value in conventions.settled.items():  # A later file may have no such value.
+        guess.note(key, value, "some of the sample's values have no other reading")
     whole &= not others
     reasons = {f"input.{key}": reason for key, reason in guess.reasons.items()}
     if not timezone:
@@ -74,12 +80,10 @@ def starter_config(
 
 
 def _read(
-    source: Source | Piped, config: Config, now_us: int
+    source: Source | Piped, decoder: Decoder, conventions: Conventions, now_us: int
 ) -> tuple[pl.DataFrame, Counter[str], bool]:
     """Return the sample's events, its rejections, and whether that was all of it."""
-    decoder = events_decoder(config, source_name(source))
-    conventions, parts, rejected = Conventions(source, decoder, now_us), [], Counter[str]()
-    rows, example = 0, ""
+    parts, rejected, rows, example = [], Counter[str](), 0, ""
     for parsed, _ in read_chunks(source, decoder.fields, decoder.spelling):
         frames = conventions.decoder(parsed).check(parsed, now_us)
         if "events" in frames:
@@ -104,9 +108,13 @@ def _terms(events: pl.DataFrame, timezone: str, whole: bool) -> Iterator[str]:
     busy = days[counts >= np.quantile(counts, 0.75) / 5]
     stretches = np.split(busy, np.flatnonzero(np.diff(busy) > _VACATION_DAYS) + 1)
     spans = [(s[0], s[-1]) for s in stretches if s[-1] - s[0] >= _SHORTEST_TERM_DAYS]
+    if len(spans) > 1 and spans[-1][1] >= days[-1] - _VACATION_DAYS:
+        # This term may be under way. Were it to end with the sample, so would its scores.
+        start, end = spans[-1]
+        spans[-1] = (start, max(end, start + max(last - first for first, last in spans)))
     lines = [
         line
-        for first, last in (spans or [(days[0], days[-1])])[:_MOST_LISTED]
+        for first, last in (spans or [(days[0], days[-1])])[-_MOST_LISTED:]
         for line in (
             "[[terms]]",
             f'name = "{day_text(first)[:7]}"',
@@ -115,7 +123,7 @@ def _terms(events: pl.DataFrame, timezone: str, whole: bool) -> Iterator[str]:
         )
     ]
     if len(spans) > 1 and whole:
-        yield "# Terms: the busy stretches. Name them as your outcomes do."
+        yield "# Terms: the busy stretches. Check their dates, and name them as your outcomes do."
         yield from lines
     else:
         yield "# Terms are calendar quarters, unless you list yours:"

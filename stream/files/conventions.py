@@ -29,6 +29,8 @@ class Conventions:
     def __init__(self, source: Source | Piped, decoder: Decoder, now_us: int) -> None:
         self._source, self._decoder = source, decoder
         self._tried: set[str] = set()
+        self.settled: dict[str, str] = {}
+        """The settings that the file's values have decided."""
         self._latest_us = now_us + DAY_US if decoder.name == "events" else LATEST_US
 
     def decoder(self, parsed: Parsed) -> Decoder:
@@ -55,7 +57,8 @@ class Conventions:
         self._tried.add(setting)
         (_, runner_up), (best, fewest) = self._failures(setting).most_common()[-2:]
         if settled := runner_up > _ODDS * fewest:
-            spelling = msgspec.structs.replace(self._decoder.spelling, **{setting: best})
+            self.settled[setting] = best
+            spelling = msgspec.structs.replace(self._decoder.spelling, **self.settled)
             self._decoder = replace(self._decoder, spelling=spelling)
         return settled
 

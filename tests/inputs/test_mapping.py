@@ -129,9 +129,8 @@ def test_bad_settings_are_named(layout, message):
     ("content", "expected"),
     [
         (
-            (DOORS + DOORS.partition("\n")[2] * 20).encode("gbk"),
+            DOORS + DOORS.partition("\n")[2] * 20,
             {
-                "encoding": "gb18030",
                 "ts": "Date",
                 "user": "CardNo",
                 "type": "Describe",
@@ -149,7 +148,7 @@ def test_bad_settings_are_named(layout, message):
             },
         ),
         (
-            "Report\nStudent;Day;Clock;Amount\n2019000123;03/04/2026;8:15;2,5\n2019000124;03/05/2026;9:15;3\n",
+            "Report\nStudent;Day;Clock;Amount\n2019000123;03/04/2026;8:15;2,5\n2019000124;03/15/2026;9:15;3\n",
             {
                 "ts": ["Day", "Clock"],
                 "date_order": "mdy",
@@ -183,6 +182,29 @@ def test_init_writes_settings_that_run(tmp_path, content, expected):
     assert {f"input.{key}" for key in expected} | {"timezone"} == set(starter.guesses)
     features = habitus.run(path, config=settings | {"operators": ["features"]}).features
     assert features["user"].n_unique() == starter.users
+
+
+def test_init_takes_the_date_order_from_the_whole_sample(tmp_path):
+    text = "user,ts,type\n" + "u,03/04/2026,a\n" * 6000 + "u,03/13/2026,a\n"
+    settings = tomllib.loads(starter_config(write(tmp_path, "a.csv", text)).toml)
+    assert settings["input"] == {"date_order": "mdy"}
+
+
+def test_init_asks_for_what_the_sample_leaves_in_doubt(tmp_path, habitus_cli):
+    path = write(tmp_path, "a.csv", "user,ts,type\nu,03/04/2026,食堂\n", "gbk")
+    with pytest.raises(InputError, match=r"input\.encoding"):
+        starter_config(path)
+    assert "set --date-order to" in habitus_cli("init", path, "--encoding", "gbk").stderr
+    settings = tomllib.loads(starter_config(path, encoding="gbk", date_order="dmy").toml)
+    assert settings["input"] == {"encoding": "gbk", "date_order": "dmy"}
+    assert [*settings["behaviors"]] == ["食堂"]
+
+
+def test_init_lets_a_term_that_is_under_way_go_on():
+    days = [date(2025, 2, 3) + timedelta(n) for n in (*range(100), *range(200, 240))]
+    events = pl.DataFrame({"ts": days, "user": "a", "type": "gate"})
+    last = tomllib.loads(starter_config(events).toml)["terms"][-1]
+    assert last["end"] == days[100] + timedelta(99)
 
 
 def test_init_finds_terms_behaviours_and_places():
