@@ -45,7 +45,8 @@ def test_a_folder_is_read_without_the_outputs_in_it(tmp_path, habitus_cli):
     for _ in range(2):
         done = habitus_cli("run", ".", "--out", "out", "--state", "state", "--json")
         assert json.loads(done.stdout)["read"] == 1
-    assert (tmp_path / "state" / "habitus.sqlite").stat().st_mode & 0o077 == 0
+    for private in ("state/habitus.sqlite", "out", "out/next-action.jsonl"):
+        assert (tmp_path / private).stat().st_mode & 0o077 == 0
     assert habitus.user(" u ", state=tmp_path / "state")["user"] == "u"
 
 
@@ -90,6 +91,29 @@ def test_overlapping_exports_without_ids_count_once(campus, tmp_path, format):
     for name in OUTPUTS:
         records = getattr(expected, name.replace("-", "_")).to_dicts()
         assert read(tmp_path / "out" / f"{name}.{format}") == records
+
+
+def test_a_run_from_nothing_spares_the_records_of_many_nights(tmp_path):
+    for parent in ("", "first night"):
+        with Folder(tmp_path, "jsonl", []) as sink:
+            sink.open({"counts": {"n": pl.Int64}}, parent=parent)
+            sink.write("counts", pl.DataFrame({"n": [1]}))
+            sink.finish()
+    with (
+        pytest.raises(habitus.HabitusError, match="--state"),
+        Folder(tmp_path, "jsonl", []) as sink,
+    ):
+        sink.open({"counts": {"n": pl.Int64}}, parent="")
+    assert len(read(tmp_path / "counts.jsonl")) == 2
+
+
+def test_erasing_a_mistyped_id_fails(tmp_path, habitus_cli):
+    event = pl.DataFrame({"user": ["ann"], "ts": "2025-01-01", "type": "t"})
+    habitus.run(event, config={"operators": ["features"]}, state=tmp_path)
+    done = habitus_cli("erase", "Ann", "--state", tmp_path)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "knew no user 'Ann'" in done.stderr
+    assert habitus.user("ann", state=tmp_path)
 
 
 def test_a_second_run_keeps_out_of_a_folder_that_is_being_written(tmp_path):
@@ -141,6 +165,7 @@ def test_a_lookup_needs_no_settings_and_changes_nothing(campus, tmp_path):
         (("run", "absent.csv", "--out", "out"), "absent.csv"),
         (("run", "features.jsonl", "--out", "."), "would be overwritten"),
         (("run", "features.jsonl", "--out", "features.jsonl"), "features.jsonl"),
+        (("run", "-", "--out", "o", "--profiles", "a", "--profiles=b"), "--profiles: give it once"),
         (("user", "u", "--state", "absent"), "no state in absent"),
         (("simulate", "--out", "."), "holds other files"),
         (("simulate", "--students", "0"), "--students must be"),

@@ -1,8 +1,11 @@
 import re
 
+import polars as pl
 import pytest
+import typer
 
 import habitus
+from habitus.cli import app
 from state.errors import SettingsError
 from stream.config import load_config
 
@@ -44,10 +47,52 @@ def test_variables_override_the_file(tmp_path, monkeypatch):
     monkeypatch.setenv("HABITUS_OPERATORS", '["features"]')
     monkeypatch.setenv("HABITUS_FRIENDSHIP_ONCE_PER_DAY", "false")
     monkeypatch.setenv("HABITUS_KAFKA", "127.0.0.1:9092")
-    monkeypatch.setenv("HABITUS_KAFKA_PORT", "set by Kubernetes for a service of that name")
+    for ending in ("SERVICE_HOST", "PORT", "PORT_9092_TCP_ADDR"):
+        monkeypatch.setenv(f"HABITUS_KAFKA_{ending}", "set by Kubernetes for its service")
     config = load_config(tmp_path / "h.toml")
     assert (config.settings.timezone, config.engine.operators) == ("Asia/Tokyo", ("features",))
     assert config.settings.sections == {"friendship": {"window": "1m", "once_per_day": "false"}}
+
+
+@pytest.mark.parametrize(
+    ("variable", "message"),
+    [
+        ("HABITUS_TIME_ZONE", "did you mean HABITUS_TIMEZONE"),
+        ("HABITUS_ADMIN_TOKN", "did you mean HABITUS_ADMIN_TOKEN"),
+        ("HABITUS_METRICS_PORT", "HABITUS_METRICS_PORT: no such variable"),
+        ("HABITUS_KAFKA_PASSWRD", "kafka.passwrd: no such setting"),
+    ],
+)
+def test_a_misspelt_variable_is_named_without_its_value(monkeypatch, variable, message):
+    monkeypatch.setenv(variable, "hunter2")
+    with pytest.raises(SettingsError, match=message) as caught:
+        load_config(None)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_the_variables_of_options_are_no_settings(monkeypatch):
+    root = typer.main.get_command(app)
+    for option in (p for command in (root, *root.commands.values()) for p in command.params):
+        if option.envvar:
+            monkeypatch.setenv(option.envvar, "given")
+    assert load_config(None).table == {}
+
+
+def test_a_password_travels_over_tls_unless_that_is_turned_off():
+    login = {"username": "habitus", "password": "hunter2"}
+    assert load_config({"kafka": login}).engine.kafka.protocol == "SASL_SSL"
+    assert load_config({"kafka": login | {"tls": False}}).engine.kafka.protocol == "SASL_PLAINTEXT"
+
+
+def test_without_settings_a_run_carries_on_with_those_of_the_state(tmp_path):
+    config = {"timezone": "Asia/Tokyo", "operators": ["features"], "input": {"user": "card"}}
+    event = pl.DataFrame({"card": ["7"], "ts": "2026-03-02T20:00:00Z", "type": "gate"})
+    habitus.run(event, config=config, state=tmp_path)
+    results = habitus.run(event.with_columns(card=pl.lit("8")), state=tmp_path, final=True)
+    assert results.features.sort("user").select("user", "day").rows() == [
+        ("7", "2026-03-03"),
+        ("8", "2026-03-03"),
+    ]
 
 
 def test_card_tables_are_found_beside_the_settings(tmp_path):

@@ -31,7 +31,7 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Run files through the engine, in time order."""
-    settings = options.read_config(config)
+    settings = options.read_config(config, writing_to=state)
     side = options.side_files(
         friends=friends, profiles=profiles, outcomes=outcomes, context=context
     )

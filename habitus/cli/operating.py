@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 from rich.filesize import decimal
 
-from habitus.api import existing_store
+from habitus.api import existing_store, knows
 from habitus.cli import display, options
 from state.connect import open_store
 from state.copying import copy_state
+from state.errors import HabitusError
 from stream import erasure
 from stream.engine.stored import detach
 from stream.status import Status, read_status
@@ -40,13 +41,16 @@ def erase(
     config: options.ConfigFile = None,
     json: options.Json = False,
 ) -> None:
-    """Remove all that is known of a user, for good."""
+    """Remove all that is known of a user, for good. Exit with 1 if there was no such user."""
     settings = options.read_config(config)
     with (
         existing_store(state, settings) as store,
         options.cluster(kafka, settings) as cluster,
     ):
-        erasure.erase(id, store, cluster)
+        known = knows(store, id)
+        erasure.erase(id, store, cluster)  # Even an unknown id may be an object, or on its way.
+    if not known:
+        raise HabitusError(f"the state knew no user {id!r}; check the id, and its letter case")
     if json:
         display.show_json({"erased": id})
     else:

@@ -47,7 +47,7 @@ def worker(
     from stream.kafka.cluster import Cluster
     from stream.kafka.worker import run_worker
 
-    settings = options.read_config(config)
+    settings = options.read_config(config, writing_to=state)
     namespace, health = settings.engine.namespace, WorkerHealth()
     with (
         _exposed(health, host, metrics_port),
@@ -97,9 +97,9 @@ def send(
     from stream.kafka import send as sending
     from stream.kafka.cluster import Cluster
 
-    settings, side = (
-        options.read_config(config),
-        options.side_files(friends=friends, profiles=profiles, outcomes=outcomes, context=context),
+    settings = options.read_config(config)
+    side = options.side_files(
+        friends=friends, profiles=profiles, outcomes=outcomes, context=context
     )
     with (
         closing(Cluster(kafka, settings)) as cluster,

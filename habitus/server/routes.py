@@ -1,6 +1,7 @@
 """The HTTP API. The docstrings of its routes are published in /openapi.json."""
 
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -12,6 +13,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from habitus import monitoring
+from habitus.api import knows
 from habitus.monitoring.metrics import gauge
 from habitus.network.api import network_view
 from habitus.server import lists
@@ -25,6 +27,7 @@ from state.errors import HabitusError
 from state.store import Store
 from stream.broadcast import Subscription
 from stream.engine.stored import stored_config
+from stream.journal import Record
 from stream.lookup import describe_user
 from stream.scoring.latest import top_risk
 from stream.scoring.registry import model_summaries
@@ -128,8 +131,16 @@ def find_user(site: Here, id: UserId) -> Response:
 
 @router.delete("/v1/users/{id:text}", **_needs("admin", dict[str, str]))
 def erase_user(site: Here, id: str) -> Response:
-    """Erase a user for good. The answer comes once the store holds nothing of them."""
+    """Erase a user for good. The answer comes once the store holds nothing of them.
+
+    An id that was no user's gets 404, though whatever else named it is erased all the same.
+    """
+    if not (known := knows(site.store, id)):  # Their first event may still await a commit.
+        site.backend.push(Record(arrival_us=time.time_ns() // 1000), wait=True)
+        known = knows(site.store, id)
     site.backend.erase(id)
+    if not known:
+        raise HTTPException(404, "no such user was known; check the id, and its letter case")
     return _json({"erased": id})
 
 

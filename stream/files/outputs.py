@@ -58,8 +58,9 @@ class Folder:
     """A `Sink` with a file for each output. The files change only when the run has succeeded.
 
     A run that carries on from stored state adds to them, since it cannot make the earlier
-    records again. Any other run replaces them. Enter it before loading the state: it keeps
-    other runs out, whose records this one would take for those of a run that died, and cut.
+    records again. Any other run replaces them, unless they have been added to. Enter it before
+    loading the state: it keeps other runs out, whose records this one would take for those of a
+    run that died, and cut.
     """
 
     def __init__(self, folder: Path, format: Format, inputs: Sequence[Path]) -> None:
@@ -111,6 +112,11 @@ class Folder:
         """A last run from the same commit died before its own, so what it added is cut again."""
         path = self._folder / _BASE_FILE
         last = msgspec.json.decode(path.read_bytes(), type=_Base) if path.exists() else _Base()
+        if last.parent and not parent:
+            raise InputError(
+                f"{self._folder} holds the records of several runs on one state, and a run from "
+                "nothing would replace them; name that --state, or another --out"
+            )
         return last if last.parent == parent else _Base(parent)
 
 

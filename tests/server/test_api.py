@@ -95,6 +95,13 @@ def test_any_id_can_be_looked_up_and_erased(serve):
         assert client.get(by_query).status_code == 404
 
 
+def test_erasing_tells_a_mistyped_id_from_one_that_has_just_come(serve):
+    client = serve()
+    client.post("/v1/events", json={"user": "ann", "ts": START_S, "type": "gate"})
+    assert client.delete("/v1/users/ann").status_code == 200
+    assert client.delete("/v1/users/Ann").status_code == 404
+
+
 def test_pushing_gives_what_a_run_gives(serve, tmp_path):
     rows = events([f"u{n}" for n in range(8)], days=12)
     client = serve()
