@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from state.arrays import Array, grown, spans
+from state.arrays import Array, grown, kernel
 from state.store import Changes, Entries, Wanted
 from state.tables.base import Reach, Table
 
@@ -33,15 +33,15 @@ class UserLists(Table):
         self._changed[users] = True
         short = lengths > self._capacity[users]
         moving = users[short]
-        self._capacity[moving] = lengths[short] * 3 // 2 + 4
+        self._capacity[moving] = lengths[short] * 5 // 4 + 8
         pool = self.pool
         if self._pool_used + self._capacity[moving].sum() > len(pool):
             # Moving everyone to a new pool also closes the holes that earlier moves left.
             moving = np.flatnonzero(self._capacity)
-            pool, self._pool_used = np.zeros(2 * self._capacity.sum(), np.int32), 0
+            pool, self._pool_used = np.zeros(self._capacity.sum() * 3 // 2, np.int32), 0
         room, held = self._capacity[moving], self.length[moving]
         start = self._pool_used + np.cumsum(room) - room
-        pool[spans(start, held)] = self.pool[spans(self.start[moving], held)]
+        _copy_lists(self.pool, self.start[moving], pool, start, held)
         self.pool, self.start[moving] = pool, start
         self._pool_used += int(room.sum())
 
@@ -65,9 +65,8 @@ class UserLists(Table):
         self.fit_users(users.max(initial=-1) + 1)
         self.reserve(users, lengths)
         self.length[users] = lengths
-        self.pool[spans(self.start[users], lengths)] = np.frombuffer(
-            b"".join(lists.values()), np.int32
-        )
+        for user, stored in zip(users.tolist(), lists.values(), strict=True):
+            self[user][:] = np.frombuffer(stored, np.int32)
         self._changed[:] = False
 
     def save(self, changes: Changes) -> None:
@@ -77,3 +76,10 @@ class UserLists(Table):
             else:
                 changes.delete(self.name, b"%d" % user)
         self._changed[:] = False
+
+
+@kernel
+def _copy_lists(source: Array, starts: Array, target: Array, places: Array, lengths: Array) -> None:
+    for index in range(len(lengths)):
+        for item in range(lengths[index]):
+            target[places[index] + item] = source[starts[index] + item]
