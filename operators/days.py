@@ -12,7 +12,7 @@ SECOND_US = 1_000_000
 MINUTE_US = 60 * SECOND_US
 HOUR_US = 60 * MINUTE_US
 DAY_US = 24 * HOUR_US
-_FEW_DAYS = 32
+_FEW_DAYS, _BLOCK_DAYS = 32, 256
 _EPOCH = date(1970, 1, 1)
 
 
@@ -27,10 +27,16 @@ def local_us(ts_us: Array, timezone: str) -> Array:
     return _convert(ts_us, timezone)
 
 
-@lru_cache(4096)
 def _offset_us(day: int, timezone: str) -> int:
     """Return the zone's offset at the start of a day of UTC."""
-    return int(_convert(np.array([day * DAY_US]), timezone)[0]) - day * DAY_US
+    block, place = divmod(day, _BLOCK_DAYS)
+    return _block_offsets_us(block, timezone)[place]
+
+
+@lru_cache(64)
+def _block_offsets_us(block: int, timezone: str) -> list[int]:
+    starts_us = (block * _BLOCK_DAYS + np.arange(_BLOCK_DAYS)) * DAY_US
+    return list(map(int, _convert(starts_us, timezone) - starts_us))
 
 
 def _convert(ts_us: Array, timezone: str) -> Array:

@@ -11,7 +11,8 @@ from state.arrays import Array, kernel
 from state.tables import Names
 
 DAY_MINUTES = 24 * 60
-VECTORS = pl.Map(pl.String, pl.List(pl.Float64))
+_VECTOR = pl.List(pl.Float64)
+VECTORS = pl.Map(pl.String, _VECTOR)
 
 
 def _measures(behavior: Behavior) -> Iterator[tuple[bool, int, int]]:
@@ -68,12 +69,13 @@ class Layout:
             alike = [index for index, span in enumerate(spans) if len(span) == width]
             block = matrix.take([column for index in alike for column in spans[index]], axis=1)
             place[:, alike] = sum(map(len, lists)) + np.arange(rows * len(alike)).reshape(rows, -1)
-            lists.append(pl.Series(block.ravel()).reshape((-1, width)).arr.to_list())
+            lists.append(pl.Series(block.reshape(-1, width)).cast(_VECTOR))
         entries = {
-            "key": pl.Series(list(self.columns)).gather(np.tile(np.arange(len(spans)), rows)),
-            "value": pl.concat(lists, rechunk=True).gather(place.ravel()),
+            "key": pl.Series(list(self.columns))[np.tile(np.arange(len(spans)), rows)],
+            "value": lists[0] if len(lists) == 1 else pl.concat(lists, rechunk=True)[place.ravel()],
         }
-        return pl.DataFrame(entries).to_struct().reshape(place.shape).arr.to_list().list.to_map()
+        maps = pl.DataFrame(entries).to_struct()
+        return maps.reshape(place.shape).cast(pl.List(maps.dtype)).cast(VECTORS)
 
 
 @kernel

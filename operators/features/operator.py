@@ -97,17 +97,17 @@ class Features(Operator):
         if only_users is not None:
             wanted = np.isin(cells["user"], only_users)
             cells = {column: values[wanted] for column, values in cells.items()}
-        _, first, row = np.unique(
-            self.world.users.keys[cells["user"]], return_index=True, return_inverse=True
-        )
+        keys, row = np.unique(self.world.users.keys[cells["user"]], return_inverse=True)
+        users = np.empty(len(keys), np.int32)
+        users[row] = cells["user"]
         layout = self._layout_of(day)
         return records(
             SCHEMA,
             id=pl.format("{}/{}", "day", "user"),
             version=np.bincount(row, cells["count"]),
-            user=self.world.users.texts(cells["user"][first]),
+            user=self.world.users.texts(users),
             day=day_text(day),
-            behaviors=layout.vectors(layout.matrix(row, len(first), cells)),
+            behaviors=layout.vectors(layout.matrix(row, len(users), cells)),
         )
 
     def _layout_of(self, day: int) -> Layout:
@@ -124,8 +124,6 @@ class Features(Operator):
 def _merge_cells(cells: Rows) -> None:
     """Leave one row for each cell, where events were appended one by one."""
     user, kind, minute = (cells[column].astype(np.int64) for column in ("user", "type", "minute"))
-    _, first, cell = np.unique(
-        user << 32 | kind << 16 | minute, return_index=True, return_inverse=True
-    )
+    keys, cell = np.unique(user << 32 | kind << 16 | minute, return_inverse=True)
     totals = {column: np.bincount(cell, cells[column]) for column in ("count", "sum")}
-    cells.replace(user=user[first], type=kind[first], minute=minute[first], **totals)
+    cells.replace(user=keys >> 32, type=keys >> 16 & 0xFFFF, minute=keys & 0xFFFF, **totals)

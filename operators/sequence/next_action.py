@@ -178,7 +178,7 @@ class NextAction(Operator):
         user, ts = self.world.users.texts(users), ts_text(ts_us)
         actions = names.texts(np.maximum(answers.actions, 0).ravel()).reshape(shape)
         actions = actions.cast(pl.List(pl.String))
-        p = pl.Series(answers.p.ravel()).reshape(shape).cast(pl.List(pl.Float64))
+        p = pl.Series(answers.p).cast(pl.List(pl.Float64))
         if (answers.actions[:, -1] == ABSENT).any():
             lengths = pl.lit(pl.Series((answers.actions != ABSENT).sum(axis=1)))
             actions, p = actions.list.head(lengths), p.list.head(lengths)

@@ -3,10 +3,11 @@
 import os
 import shutil
 import sqlite3
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import ClassVar, Literal, Protocol
 
 import msgspec
 import polars as pl
@@ -16,7 +17,6 @@ from state.errors import HabitusError, InputError
 
 Format = Literal["jsonl", "parquet"]
 LOCK_FILE = ".lock"
-_PART_ROWS = 200_000
 _BASE_FILE = ".last-run.json"
 
 
@@ -132,10 +132,35 @@ def _locked(folder: Path) -> sqlite3.Connection:
     return lock
 
 
-class _JsonLines:
+class _File(ABC):
+    """The draft of one output. Records are written in parts, as each write has a fixed cost."""
+
+    part_rows: ClassVar[int]
+
     def __init__(self, draft: Path, schema: Schema) -> None:
         self._draft = draft
-        draft.touch()
+        self._held, self._held_rows = [pl.DataFrame(schema=schema)], 0
+
+    def write(self, rows: pl.DataFrame) -> None:
+        self._held.append(rows)
+        self._held_rows += len(rows)
+        if self._held_rows >= self.part_rows:
+            self._write_held()
+
+    def finish(self) -> Path:
+        self._write_held()
+        return self._draft
+
+    def _write_held(self) -> None:
+        self._write_part(pl.concat(self._held, rechunk=True))
+        self._held, self._held_rows = [self._held[0]], 0
+
+    @abstractmethod
+    def _write_part(self, rows: pl.DataFrame) -> None: ...
+
+
+class _JsonLines(_File):
+    part_rows = 2000
 
     def begin_with(self, earlier: Path, length: int | None) -> int:
         """Start from the first `length` bytes of a file, or all of it. Return how many."""
@@ -144,19 +169,17 @@ class _JsonLines:
             os.truncate(self._draft, length)
         return self._draft.stat().st_size
 
-    def write(self, rows: pl.DataFrame) -> None:
+    def _write_part(self, rows: pl.DataFrame) -> None:
         with self._draft.open("ab") as file:
             rows.write_ndjson(file)
 
-    def finish(self) -> Path:
-        return self._draft
 
+class _Parquet(_File):
+    part_rows = 200_000
 
-class _Parquet:
     def __init__(self, draft: Path, schema: Schema) -> None:
-        self._draft = draft
+        super().__init__(draft, schema)
         self._parts: list[pl.LazyFrame] = []
-        self._held, self._held_rows = [pl.DataFrame(schema=schema)], 0
 
     def begin_with(self, earlier: Path, length: int | None) -> int:
         """Start from the first `length` rows of a file, or all of it. Return how many."""
@@ -164,24 +187,17 @@ class _Parquet:
         with _parquet_errors(earlier):
             return int(self._parts[0].select(pl.len()).collect().item())
 
-    def write(self, rows: pl.DataFrame) -> None:
-        self._held.append(rows)
-        self._held_rows += len(rows)
-        if self._held_rows >= _PART_ROWS:
-            self._write_part()
-
     def finish(self) -> Path:
-        self._write_part()
+        self._write_held()
         with _parquet_errors(self._draft):
             pl.concat(self._parts).sink_parquet(self._draft)
         return self._draft
 
-    def _write_part(self) -> None:
+    def _write_part(self, rows: pl.DataFrame) -> None:
         path = self._draft.with_suffix(f".{len(self._parts)}")
         with _parquet_errors(self._draft):
-            pl.concat(self._held).write_parquet(path, compression="lz4", statistics=False)
+            rows.write_parquet(path, compression="lz4", statistics=False)
         self._parts.append(pl.scan_parquet(path, glob=False))
-        self._held, self._held_rows = [self._held[0].clear()], 0
 
 
 @contextmanager
