@@ -1,7 +1,9 @@
 """The `habitus` command."""
 
 import gc
+import io
 import os
+import sys
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -82,6 +84,8 @@ def main() -> None:
     # in vain takes longer than fetching them.
     gc.set_threshold(100_000)
     os.umask(0o077)  # Outputs, reports and backups are personal data.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack the letters of an id.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="habitus")
     except HabitusError as error:

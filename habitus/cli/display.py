@@ -1,5 +1,6 @@
 """What the commands show. Users' text is printed as text: never as markup or control codes."""
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,7 +27,8 @@ _LISTED = {
 
 
 def show_json(value: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value)).decode())
+    """JSON is UTF-8, whatever the terminal's encoding."""
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
 def heading(text: str) -> None:

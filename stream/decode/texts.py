@@ -25,6 +25,8 @@ def as_text(column: pl.Series) -> pl.Series:
         whole = column.cast(pl.Int64, strict=False)
         text = whole.cast(pl.String).zip_with((whole == column).fill_null(False), text)
         return text.set(column.is_nan(), None)
+    if column.dtype == pl.Decimal:  # As warehouses export them: 42.000000000.
+        return text.str.replace(r"\.0*$|(\.\d*?[1-9])0+$", "${1}")
     return text
 
 

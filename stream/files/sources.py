@@ -12,21 +12,20 @@ import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 import ijson  # type: ignore[import-untyped]
 import msgspec
-import numpy as np
 import polars as pl
 
 from state.errors import InputError
 from stream.decode.json import JsonParser
 from stream.decode.options import Format, Spelling
-from stream.decode.parsed import Fields, Parsed, places
+from stream.decode.parsed import Fields, Parsed
 from stream.files.csv import parse_csv
+from stream.files.tables import parse_table, scan_parquet
 from stream.files.workbook import parse_workbook
 
 Source = Path | pl.DataFrame
@@ -35,7 +34,6 @@ Chunks = Iterator[tuple[Parsed, float]]
 """Each chunk, with the share of its source that has been read."""
 
 _CHUNK_BYTES = 4 << 20
-_CHUNK_ROWS = 100_000
 _CHUNK_DOCUMENTS = 20_000
 _FORMATS: dict[str, Format] = {
     ".csv": "csv",
@@ -118,7 +116,7 @@ def read_chunks(source: Source | Piped, fields: Fields, spelling: Spelling) -> C
     name = source_name(source)
     try:
         if isinstance(source, pl.DataFrame):
-            yield from _table(source.lazy(), name, fields)
+            yield from parse_table(source.lazy(), name, fields)
             return
         path = source.copy if isinstance(source, Piped) else source
         with path.open("rb") as stored:
@@ -128,7 +126,7 @@ def read_chunks(source: Source | Piped, fields: Fields, spelling: Spelling) -> C
             format = format or ("json" if _first_line(file).startswith((b"{", b"[")) else "csv")
             if format == "parquet":
                 content = path.resolve() if file is stored else file.read()
-                yield from _table(pl.scan_parquet(content, glob=False), name, fields)
+                yield from parse_table(scan_parquet(content, name), name, fields)
                 return
             for parsed in _READERS[format](file, name, fields, spelling):
                 yield parsed, stored.tell() / size
@@ -184,26 +182,6 @@ def _json_documents(file: IO[bytes], name: str, fields: Fields, prefix: str) -> 
     while chunk := list(islice(documents, _CHUNK_DOCUMENTS)):
         yield parser.lines(chunk, f"{name} item", first)
         first += len(chunk)
-
-
-def _table(table: pl.LazyFrame, name: str, fields: Fields) -> Chunks:
-    while any(dtype == pl.Struct for dtype in table.collect_schema().dtypes()):
-        table = table.unnest(pl.selectors.struct(), separator=".")
-    schema = table.collect_schema()
-    located = fields.locate(schema.names(), name)
-    for index in (*located.fields.values(), *located.free.values()):
-        if (dtype := schema.dtypes()[index]).is_nested() or dtype in (pl.Object, pl.Duration):
-            raise InputError(f"{name}: column {schema.names()[index]!r} holds {dtype}")
-    total, done = table.select(pl.len()).collect().item(), 0
-    for rows in table.collect_batches(chunk_size=_CHUNK_ROWS):
-        where = places(f"{name} row", np.arange(done, done + len(rows)) + 1)
-        done += len(rows)
-        yield located.parsed(rows.to_series, where, partial(_as_json, rows)), done / max(total, 1)
-
-
-def _as_json(rows: pl.DataFrame, indices: list[int]) -> list[str]:
-    writable = rows[indices].select(pl.exclude(pl.Binary, pl.Object))
-    return writable.write_ndjson().split("\n")[:-1]
 
 
 _READERS: dict[Format, Callable[[IO[bytes], str, Fields, Spelling], Iterator[Parsed]]] = {

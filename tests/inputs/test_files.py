@@ -5,9 +5,12 @@ import io
 import json
 import tempfile
 from datetime import date, datetime, time
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
@@ -120,6 +123,7 @@ def test_every_way_of_saving_gives_the_same_events(tmp_path, name):
         ("a.json", b'[{"user": 1, "value": NaN}]', "is not JSON.*NaN"),
         ("a.csv.gz", gzip.compress(CSV.encode())[:-20], "cannot read"),
         ("a.parquet", b"PAR1", "cannot read"),
+        ("a.parquet", saved("parquet", TABLE.with_columns(user=b"\xff")), "'user' holds bytes"),
         (
             "a.csv",
             "user,ts,type\n" + "u,soon,a\n" * 60 + ",2026-01-01,a\n" * 10 + "u,2026-01-01,a\n" * 50,
@@ -226,6 +230,39 @@ def test_a_folder_leaves_out_no_file_that_may_hold_events(tmp_path):
     write(tmp_path, "april.txt", CSV)
     with pytest.raises(InputError, match=r"april\.txt would be left out"):
         read(tmp_path)
+
+
+TYPED = {"user": ["42"], "ts": ["2026-03-02T08:15Z"], "type": ["007"], "value": [8.5]}
+NAIVE = datetime(2026, 3, 2, 8, 15)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"user": [Decimal("42.000000000")]},
+        {"user": [b"42"], "value": [b"8.5"]},
+        {"ts": pa.array([NAIVE], pa.timestamp("ns", "+05:30"))},
+        {"value": pa.array(["8,5"]).dictionary_encode()},
+    ],
+)
+def test_parquet_gives_the_same_events_in_any_types(tmp_path, columns):
+    table = pa.table(TYPED | columns | {"other": [[b"\xff"]]})
+    nobody = table.set_column(0, "user", pa.nulls(1, table["user"].type))
+    pq.write_table(pa.concat_tables([table, nobody]), tmp_path / "a.parquet")
+    found = read(tmp_path / "a.parquet", timezone="Asia/Tokyo")
+    assert pick(found["events"], "user", "ts_us", "value") == [("42", us(TYPED["ts"][0]), 8.5)]
+    assert kinds(found) == ["missing user"]
+
+
+def test_a_partitioned_data_set_from_spark(tmp_path):
+    schema = json.dumps({"type": "struct", "fields": [{"name": "ts", "type": "timestamp"}]})
+    table = pa.table(
+        TYPED | {"ts": [NAIVE], "object": ["a/b"]},
+        metadata={"org.apache.spark.sql.parquet.row.metadata": schema},
+    )
+    pq.write_to_dataset(table, tmp_path, ["type", "object"], use_deprecated_int96_timestamps=True)
+    found = read(tmp_path, timezone="Asia/Tokyo")
+    assert pick(found["events"], "type", "object", "ts_us") == [("007", "a/b", us(TYPED["ts"][0]))]
 
 
 def test_frames_keep_ids_whole_or_say_so():
