@@ -29,10 +29,8 @@ class EmbeddedStore:
         self._lock = threading.Lock()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            if (
-                not path.exists()
-            ):  # State is personal data. SQLite's other files take this mode too.
-                path.touch(0o600)
+            if not path.exists():
+                path.touch(0o600)  # State is personal data. SQLite's other files take this mode.
             self._db = sqlite3.connect(
                 path, timeout=60, isolation_level=None, check_same_thread=False
             )

@@ -35,6 +35,11 @@ class RedisUrl:
         if parts["kind"] == "sentinel":  # Its path is /service/db.
             service, _, database = path.strip("/").partition("/")
             path = f"/{database}"
+        # redis-py would take any other path for database 0, which is the only one of a cluster.
+        if parts["scheme"] != "unix" and not re.fullmatch(
+            r"/?0?" if self.is_cluster else r"/?\d*/?", path
+        ):
+            raise _bad_url()
         try:
             urls = [
                 f"{parts['scheme']}://{parts['login']}{server}{path}{parts['query']}"

@@ -1,5 +1,6 @@
 """The store on Redis: a hash for each bucket, and a script that commits."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -10,6 +11,8 @@ import redis
 from state.errors import FencedError, SettingsError, StateError, UnavailableError
 from state.redis_clients import RedisUrl
 from state.store import Commit, Entries, Wanted
+
+log = logging.getLogger(__name__)
 
 # KEYS holds a head key for each commit, then a key for each step, then the staged hashes. ARGV
 # holds the number of commits, the parent and id of each, then for each step its commit's index,
@@ -93,7 +96,7 @@ class RedisStore:
                 self._client = self._url.connect()
                 self._commit = self._client.register_script(_COMMIT)
                 self._fill = self._client.register_script(_FILL)
-            self._check_servers()
+            self._warning = self._check_servers()
         except TypeError as error:  # The URL's options become keywords of a connection.
             raise SettingsError(f"state: the URL has a wrong option: {error}") from error
 
@@ -111,6 +114,9 @@ class RedisStore:
         return (head or b"").decode(), found
 
     def commit(self, *commits: Commit) -> None:
+        if self._warning:  # Only writers need to hear it, and only once.
+            log.warning("%s", self._warning)
+            self._warning = None
         for together in [(c,) for c in commits] if self._url.is_cluster else [commits]:
             with self._errors():
                 self._commit_together(together)
@@ -207,9 +213,12 @@ class RedisStore:
                 return [self._client.info(target_nodes=n) for n in self._client.get_primaries()]
             return [self._client.info()]
 
-    def _check_servers(self) -> None:
-        server = f"Redis at {self._url.address}"
-        for info in self._infos():
+    def _check_servers(self) -> str | None:
+        """Refuse servers that cannot keep the state. Return a warning if a restart would harm."""
+        server, infos = f"Redis at {self._url.address}", self._infos()
+        for info in infos:
+            if "sentinel_masters" in info:
+                raise StateError(f"{server} is a Sentinel; begin the URL with redis+sentinel")
             if int(str(info["redis_version"]).split(".")[0]) < 7:
                 raise StateError(f"{server} is version {info['redis_version']}; 7 is needed")
             if info["cluster_enabled"] and not self._url.is_cluster:
@@ -219,6 +228,9 @@ class RedisStore:
                     f"{server} may evict state under maxmemory-policy {info['maxmemory_policy']}; "
                     "set it to noeviction"
                 )
+        if any(info.get("aof_enabled") == 0 for info in infos):
+            return f"{server} loses commits when it restarts; set appendonly yes"
+        return None
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -234,11 +246,19 @@ class RedisStore:
         except _UNREACHABLE as error:
             if any(isinstance(e, errors.AuthenticationError) for e in (error, error.__cause__)):
                 raise StateError(f"{server} refused the credentials") from error
-            raise UnavailableError(f"cannot reach {server}: {error}") from error
+            raise UnavailableError(f"cannot reach {server}: {_cause(error)}") from None
         except (errors.NoPermissionError, errors.DataError) as error:
-            raise StateError(f"{server} refused: {error}") from error
+            raise StateError(f"{server} refused: {_cause(error)}") from None
         except errors.RedisError as error:  # Full, read-only, busy, or short of replicas or disk.
-            raise UnavailableError(f"{server} cannot serve for now: {error}") from error
+            if isinstance(error, errors.ReadOnlyError) and not self._url.is_cluster:
+                # After a failover, only a new connection to the name reaches the primary.
+                self._client.connection_pool.disconnect(inuse_connections=False)
+            raise UnavailableError(f"{server} cannot serve for now: {_cause(error)}") from None
+
+
+def _cause(error: Exception) -> str:
+    """Leave out the command that a pipeline's error quotes, since it can hold users' ids."""
+    return str(error).rpartition("of pipeline caused error: ")[2]
 
 
 def _parts(values: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
