@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from operators.base import Operator, ReaderName
-from operators.days import local_us
+from operators.days import SECOND_US, local_us
 from operators.registry import ALWAYS, MODELS, load_operators
 from operators.settings import Behavior, Duration, Section, Settings, Task, parse, parse_each
 from state.errors import SettingsError
@@ -68,6 +68,11 @@ class Engine(Section, frozen=True):
     idle_after: Duration = Duration("10s")
     on_gap: Literal["continue", "stop"] = "continue"
     input: Input = Input()
+
+    def __post_init__(self) -> None:
+        # A silent member must be dropped before Faust's time for a rebalance, a minute, is up.
+        if not SECOND_US <= self.session_timeout.us <= 60 * SECOND_US:
+            raise ValueError("session_timeout: expected 1s to 1m")
 
 
 class Config:

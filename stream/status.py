@@ -96,11 +96,11 @@ def read_status(store: Store, cluster: "Cluster | None" = None) -> Status:
 
 def _lags(cluster: "Cluster") -> tuple[list[PartitionLag], int]:
     """Return the lag of every partition that routers read, and the end of the journal."""
-    routed, journal = cluster.routed_offsets(), (cluster.name("journal"), 0)
-    ends = cluster.end_offsets([*routed, journal])
-    return [PartitionLag(*key, max(ends[key] - routed[key], 0)) for key in sorted(routed)], ends[
-        journal
-    ]
+    (journal_end,) = cluster.end_offsets([(cluster.name("journal"), 0)]).values()
+    routed = cluster.routed_offsets()
+    ends = cluster.end_offsets(routed)
+    lags = [PartitionLag(*key, max(ends[key] - routed[key], 0)) for key in sorted(routed)]
+    return lags, journal_end
 
 
 def _problem(reader: Reader, now_us: int) -> str | None:

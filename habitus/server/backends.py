@@ -86,17 +86,17 @@ class OnKafka:
         cluster.create_own_topics()
         self.topic = cluster.topics([topic or cluster.name("events")])[0].name
         self._publishing, self._following = threading.Lock(), threading.Lock()
-        self._publisher = Publisher(cluster)
+        self._publisher: Publisher | None = Publisher(cluster)
         self._followers: dict[str, threading.Thread] = {}
 
     def push(self, record: Record, *, wait: bool) -> None:
         if not self._publishing.acquire(timeout=_QUEUE_PATIENCE_S):
             raise UnavailableError(f"Kafka at {self._cluster.address} is not taking events")
         try:
-            self._publish(record)
-        except UnavailableError:
-            self._publisher.close()
-            self._publisher = Publisher(self._cluster)
+            self._publisher = self._publisher or Publisher(self._cluster)
+            self._publish(self._publisher, record)
+        except Exception:
+            self._drop_publisher()  # The next push makes one, as Kafka may be away now.
             raise
         finally:
             self._publishing.release()
@@ -123,10 +123,14 @@ class OnKafka:
 
     def close(self) -> None:
         with self._publishing:
-            self._publisher.close()
+            self._drop_publisher()
 
-    def _publish(self, record: Record) -> None:
-        publisher, oversized = self._publisher, self._publisher.oversized
+    def _drop_publisher(self) -> None:
+        if self._publisher is not None:
+            self._publisher.close()
+        self._publisher = None
+
+    def _publish(self, publisher: Publisher, record: Record) -> None:
         for name, rows in record.frames.items():
             if name == "events":
                 publisher.publish(self.topic, event_messages(rows), rows["user"])
@@ -134,7 +138,7 @@ class OnKafka:
                 for message in journal_records(name, rows, record.arrival_us):
                     publisher.journal(message)
         publisher.flush()
-        if publisher.oversized > oversized:
+        if publisher.oversized:
             raise UnavailableError(f"max.message.bytes of {self.topic} is too low for these events")
 
     def _consumer_at_end(self, name: str) -> Consumer:

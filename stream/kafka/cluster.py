@@ -1,13 +1,17 @@
 """One deployment's topics on a Kafka cluster, and the administration of them."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
-from confluent_kafka import KafkaError
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
 from kafka import KafkaAdminClient, TopicPartition
 from kafka import errors as kafka_errors
 from kafka.admin import ConfigResource, OffsetSpec
@@ -18,16 +22,29 @@ from stream.decode.decoder import SIDE_USERS
 from stream.journal import Topic
 from stream.kafka import security
 
+log = logging.getLogger(__name__)
+
 Partition = tuple[str, int]
-LARGEST_MESSAGE_BYTES = 16 << 20
+TOPIC_MESSAGE_BYTES = 8 << 20
+"""The `max.message.bytes` of the journal and the outputs. Hosted clusters seldom allow more."""
+LARGEST_MESSAGE_BYTES = TOPIC_MESSAGE_BYTES - (64 << 10)
+"""What we send at most, which leaves room for Kafka's own headers."""
 TIMEOUT_MS = 10_000
 _RECONNECTING_S = 3
+_SPREADING_S = 0.5
 _REFUSALS = {
     KafkaError._AUTHENTICATION: "refused the credentials",
     KafkaError._SSL: "failed the TLS handshake",
 }
 _BATCH_BYTES = 1_000_000
-_ROOMY = {"max.message.bytes": str(LARGEST_MESSAGE_BYTES + (1 << 20))}
+_ROOMY = {"max.message.bytes": str(TOPIC_MESSAGE_BYTES)}
+# The journal is trimmed behind the checkpoints, and must lose nothing in any other way.
+_KEPT = {
+    "retention.ms": "-1",
+    "retention.bytes": "-1",
+    "cleanup.policy": "delete",
+    "unclean.leader.election.enable": "false",
+}
 
 
 class MissingTopicError(HabitusError):
@@ -35,10 +52,15 @@ class MissingTopicError(HabitusError):
 
 
 class Cluster:
-    """Connects at once, so that an address where nothing answers is found out at the start."""
+    """Connects at once, so that an address where nothing answers is found out at the start.
+
+    kafka-python never looks again for a controller or a group's coordinator that has moved, so
+    requests to those two go through confluent-kafka.
+    """
 
     def __init__(self, address: str, config: Config) -> None:
-        self.address = address.removeprefix("kafka://")
+        self.servers = [server.strip().removeprefix("kafka://") for server in address.split(",")]
+        self.address = ",".join(self.servers)
         self.namespace = config.engine.namespace
         self.outputs = config.outputs
         self.security = config.engine.kafka
@@ -57,15 +79,13 @@ class Cluster:
                 )
             except ValueError as error:
                 raise SettingsError(f"kafka: expected host:port, got {address!r}") from error
+        self._confluent_admin = AdminClient(self.client_settings())
 
     def name(self, topic: str) -> str:
         return f"{self.namespace}.{topic}"
 
     def kafka_python_settings(self) -> dict[str, Any]:
-        return {
-            "bootstrap_servers": self.address.split(","),
-            **security.for_kafka_python(self.security),
-        }
+        return {"bootstrap_servers": self.servers, **security.for_kafka_python(self.security)}
 
     def client_settings(self, **settings: Any) -> dict[str, Any]:
         """Return settings for a confluent-kafka client. An `_` in a keyword stands for a dot."""
@@ -80,49 +100,48 @@ class Cluster:
         }
 
     def create_own_topics(self) -> None:
-        """Create those that are missing. The broker's defaults hold where nothing is needed."""
-        # The journal is trimmed behind the checkpoints, and never by age.
-        kept = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
-        wanted: dict[str, dict[str, Any]] = {
-            **{name: {} for name in ("events", *SIDE_USERS)},
-            **{name: {"configs": _ROOMY} for name in self.outputs},
-            "journal": {"num_partitions": 1, "configs": _ROOMY | kept},
-            "slots-live": {"num_partitions": self._live_readers},
-            "slots-daily": {"num_partitions": 1},
+        """Create those that are missing, with three copies where there are brokers for that."""
+        wanted: dict[str, tuple[int, dict[str, str]]] = {  # -1 partitions: the broker's default.
+            **{name: (-1, {}) for name in ("events", *SIDE_USERS)},
+            **dict.fromkeys(self.outputs, (-1, _ROOMY)),
+            "journal": (1, _ROOMY | _KEPT),
+            "slots-live": (self._live_readers, {}),
+            "slots-daily": (1, {}),
         }
         with self._administering() as admin:
             existing = set(admin.list_topics())
-            for name, options in wanted.items():
-                if self.name(name) not in existing:
-                    try:
-                        admin.create_topics({self.name(name): options}, wait_for_metadata=True)
-                    except kafka_errors.TopicAlreadyExistsError:  # Another worker was quicker.
-                        admin.wait_for_topics([self.name(name)])
+            copies = min(len(admin.describe_cluster()["brokers"]), 3)  # Kafka's default is 1.
+            in_step = {"min.insync.replicas": str(max(copies - 1, 1))}
+            missing = [
+                NewTopic(self.name(name), partitions, copies, config=configs | in_step)
+                for name, (partitions, configs) in wanted.items()
+                if self.name(name) not in existing
+            ]
+            for topic in missing:
+                self._create(topic)
+            admin.wait_for_topics([topic.topic for topic in missing], TIMEOUT_MS)
+
+    def check_journal(self) -> None:
+        """Warn of each setting by which a journal that someone else made can lose records."""
+        name = self.name("journal")
+        for key, value in self._configs([name], _KEPT)[name].items():
+            if value != _KEPT[key]:
+                log.warning("%s can lose records: set %s=%s, not %s", name, key, _KEPT[key], value)
 
     def topics(self, names: Sequence[str]) -> list[Topic]:
         """Describe topics, all of which must exist."""
-        with self._administering() as admin:
-            found = {topic["name"]: topic for topic in admin.describe_topics(list(names))}
-            for name in names:
-                problem = kafka_errors.for_code(found[name]["error_code"])
-                if problem is kafka_errors.UnknownTopicOrPartitionError:
-                    raise MissingTopicError(f"Kafka at {self.address} has no topic {name}")
-                if problem is not kafka_errors.NoError:
-                    raise problem(name)
-        side = {self.name(name) for name in SIDE_USERS}
-        return [
-            Topic(name, str(found[name]["topic_id"]), len(found[name]["partitions"]), name in side)
-            for name in names
-        ]
+        try:
+            return self._describe(names)
+        except MissingTopicError:  # Brokers hear of a new topic one by one.
+            time.sleep(_SPREADING_S)
+            return self._describe(names)
 
     def batch_bytes(self) -> int:
         """Return the size of the largest batch that every one of our topics takes."""
-        key = "max.message.bytes"
         with self._administering() as admin:
             own = [name for name in admin.list_topics() if name.startswith(self.name(""))]
-            asked = [ConfigResource("topic", name, {key: None}) for name in own]
-            found = admin.describe_configs(asked, config_filter="all").get("topic", {})
-        return min([_BATCH_BYTES, *(int(c[key]["value"]) for c in found.values() if c)])
+        limits = (c.values() for c in self._configs(own, ["max.message.bytes"]).values())
+        return min([_BATCH_BYTES, *map(int, chain(*limits))])
 
     def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._offsets(dict.fromkeys(partitions, OffsetSpec.EARLIEST))
@@ -137,11 +156,14 @@ class Cluster:
 
     def committed(self, group: str) -> dict[Partition, tuple[int, str]]:
         """Return each offset that one of our groups has committed, with its stamp."""
-        with self._administering() as admin:
-            saved = admin.list_group_offsets(self.name(group))[self.name(group)]
-        return {  # confluent-kafka stores a stamp with the end mark of a C string.
-            tuple(key): (place.offset, (place.metadata or "").rstrip("\0"))
-            for key, place in saved.items()
+        asked = ConsumerGroupTopicPartitions(self.name(group))
+        answers = self._confluent_admin.list_consumer_group_offsets(
+            [asked], request_timeout=TIMEOUT_MS / 1000
+        )
+        saved = self._await(answers[asked.group_id], f"read the group {asked.group_id}")
+        return {
+            (place.topic, place.partition): (place.offset, place.metadata or "")
+            for place in saved.topic_partitions
             if place.offset >= 0
         }
 
@@ -185,6 +207,50 @@ class Cluster:
                     f"cannot reach Kafka at {self.address}: {cause}; "
                     "check the address, and whether it needs TLS or SASL under [kafka]"
                 )
+
+    def _create(self, topic: NewTopic) -> None:
+        answers = self._confluent_admin.create_topics([topic], request_timeout=TIMEOUT_MS / 1000)
+        self._await(answers[topic.topic], f"create {topic.topic}")
+
+    def _await(self, answer: Future[Any], action: str) -> Any:
+        """Return confluent-kafka's answer, or raise its error as one of ours."""
+        try:
+            return answer.result()
+        except KafkaException as failure:
+            code, cause = failure.args[0].code(), failure.args[0].str()
+            if code == KafkaError.TOPIC_ALREADY_EXISTS:  # Another worker was quicker.
+                return None
+            if code < 0 or kafka_errors.for_code(code).retriable:  # The client's own are negative.
+                raise UnavailableError(f"cannot reach Kafka at {self.address}: {cause}") from None
+            raise HabitusError(f"Kafka at {self.address} refused to {action}: {cause}") from None
+        finally:
+            self._confluent_admin.poll(0)  # Its notices of lost connections would pile up.
+
+    def _describe(self, names: Sequence[str]) -> list[Topic]:
+        side, topics = {self.name(name) for name in SIDE_USERS}, []
+        with self._administering() as admin:
+            found = {topic["name"]: topic for topic in admin.describe_topics(list(names))}
+            for name in names:
+                problem = kafka_errors.for_code(found[name]["error_code"])
+                if problem is kafka_errors.UnknownTopicOrPartitionError:
+                    raise MissingTopicError(f"Kafka at {self.address} has no topic {name}")
+                if problem is not kafka_errors.NoError:
+                    raise problem(name)
+                if not (topic_id := found[name].get("topic_id")):  # Offsets are kept by this id.
+                    raise HabitusError(
+                        f"Kafka at {self.address} gives {name} no id; 2.8 or later is needed"
+                    )
+                topics.append(
+                    Topic(name, str(topic_id), len(found[name]["partitions"]), name in side)
+                )
+        return topics
+
+    def _configs(self, topics: Iterable[str], keys: Iterable[str]) -> dict[str, dict[str, str]]:
+        """Return settings by topic. A topic whose settings we may not see has none."""
+        asked = [ConfigResource("topic", name, dict.fromkeys(keys)) for name in topics]
+        with self._administering() as admin:
+            found = admin.describe_configs(asked, config_filter="all").get("topic", {})
+        return {name: {key: c["value"] for key, c in own.items()} for name, own in found.items()}
 
     def _offsets(self, specs: Mapping[Partition, int]) -> dict[Partition, int]:
         asked = {TopicPartition(*partition): spec for partition, spec in specs.items()}

@@ -6,13 +6,20 @@ import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from confluent_kafka import Consumer, KafkaException, Message
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 
-from state.errors import FencedError, UnavailableError
+from state.errors import FencedError, HabitusError, UnavailableError
 
 log = logging.getLogger(__name__)
 
 RETRY_S = 1.0
+REFUSALS = {
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+}
+"""The broker's errors that no retry cures."""
 _IDLE_POLL_S = 0.1
 
 
@@ -46,6 +53,9 @@ class Duty(threading.Thread, ABC):
             try:
                 self.serve()
             except (UnavailableError, FencedError, KafkaException) as error:
+                if isinstance(error, KafkaException) and error.args[0].code() in REFUSALS:
+                    self.failure = HabitusError(f"Kafka refused the {self.name}: {_cause(error)}")
+                    return
                 self.report(error)
                 self.stop.wait(RETRY_S)
             except Exception as error:
@@ -66,11 +76,15 @@ class Duty(threading.Thread, ABC):
                 log.info("%s: working again", self.name)
             self._troubles, self._trouble_since_s = set(), None
             return
-        trouble = error.args[0].str() if isinstance(error, KafkaException) else str(error)
+        trouble = _cause(error)
         if trouble not in self._troubles:
             log.warning("%s: %s; trying again", self.name, trouble)
         self._troubles.add(trouble)
         self._trouble_since_s = self._trouble_since_s or time.monotonic()
+
+
+def _cause(error: Exception) -> str:
+    return str(error.args[0].str() if isinstance(error, KafkaException) else error)
 
 
 def poll(consumer: Consumer, most: int) -> list[Message]:

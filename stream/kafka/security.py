@@ -51,7 +51,10 @@ def _tls_context(security: KafkaSecurity) -> ssl.SSLContext | None:
     try:
         context = ssl.create_default_context(cafile=security.ca_file)
         if security.cert_file:
-            context.load_cert_chain(security.cert_file, security.key_file)
-    except ssl.SSLError as error:
-        raise SettingsError(f"kafka: ca_file, cert_file or key_file is not PEM: {error}") from error
+            # With no password given, OpenSSL would wait for one at the terminal.
+            context.load_cert_chain(security.cert_file, security.key_file, password="")
+    except OSError as error:
+        raise SettingsError(
+            f"kafka: ca_file, cert_file and key_file must be readable, unencrypted PEM: {error}"
+        ) from error
     return context

@@ -20,7 +20,11 @@ def tail(cluster: Cluster, name: str, *, from_start: bool, follow: bool) -> Iter
     partitions = [TopicPartition(topic.name, number) for number in range(topic.partitions)]
     ends = cluster.end_offsets(partitions)
     starts = cluster.first_offsets(partitions) if from_start else ends
-    settings = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}
+    settings = {
+        "isolation_level": "read_committed",
+        "auto_offset_reset": "earliest",
+        "allow_auto_create_topics": False,
+    }
     with (
         cluster.errors(),
         closing(KafkaConsumer(**cluster.kafka_python_settings(), **settings)) as consumer,

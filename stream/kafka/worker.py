@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -28,6 +29,7 @@ Watch = Callable[[Mapping[str, Health]], None]
 _LONGEST_REBALANCE_S = 300
 _LAST_CHECKPOINT_S = 20
 _LEAVING_S = 5
+_NEVER_S = 100 * 365 * 24 * 3600
 
 
 def run_worker(
@@ -48,6 +50,7 @@ def run_worker(
         Reader(name, config, store, Reach(documents_only=True))
     cluster.topics([topic for topic in topics if topic != cluster.name("events")])
     cluster.create_own_topics()
+    cluster.check_journal()
 
     *live, daily = config.readers
     (live_slots,) = cluster.topics([cluster.name("slots-live")])
@@ -66,7 +69,9 @@ def run_worker(
             )
         return Slot(name, config, cluster, store)
 
-    asyncio.run(_work(cluster, _Duties({"router"} & set(roles), slots, new_duty), watch))
+    duties = _Duties({"router"} & set(roles), slots, new_duty)
+    with tempfile.TemporaryDirectory(prefix="habitus-") as scratch:
+        asyncio.run(_work(cluster, duties, watch, scratch))
 
 
 class _Duties:
@@ -123,17 +128,17 @@ class _Duties:
             duty.join(deadline_s - time.monotonic())
 
 
-async def _work(cluster: Cluster, duties: _Duties, watch: Watch) -> None:
+async def _work(cluster: Cluster, duties: _Duties, watch: Watch, scratch: str) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    app = _app(cluster, duties)
+    app = _app(cluster, duties, scratch)
     running = asyncio.ensure_future(app.start() if duties.slots else asyncio.sleep(0))
     try:
         while not stopping.is_set():
             duties.supervise()
             watch(duties.health())
-            if crash := app.crash_reason or (running.done() and running.exception()):
+            if crash := duties.slots and _crash(app, running):
                 raise UnavailableError(f"lost the workers' group at {cluster.address}: {crash!r}")
             await asyncio.sleep(0.1)
     finally:
@@ -146,14 +151,28 @@ async def _work(cluster: Cluster, duties: _Duties, watch: Watch) -> None:
     log.info("Stopped")
 
 
-def _app(cluster: Cluster, duties: _Duties) -> faust.App:
+def _crash(app: faust.App, running: asyncio.Future[None]) -> BaseException | None:
+    """Return what has ended the membership, if anything has."""
+    # After an error, aiokafka stops its heartbeats until a poll collects it. Faust's never does.
+    member: Any = app.consumer
+    coordinator = getattr(member._thread._consumer, "_coordinator", None)
+    uncollected = getattr(coordinator, "_pending_exception", None)
+    return app.crash_reason or (running.exception() if running.done() else None) or uncollected
+
+
+def _app(cluster: Cluster, duties: _Duties, scratch: str) -> faust.App:
     """Make a member of the group that shares out the slot topics: one partition, one reader."""
+    session_s = cluster.session_timeout_ms / 1000
     app = faust.App(
         cluster.name("workers"),
-        broker=[f"kafka://{server}" for server in cluster.address.split(",")],
+        broker=[f"kafka://{server}" for server in cluster.servers],
+        env={},  # Variables such as BROKER_URL and APP_VERSION would override these settings.
+        datadir=scratch,  # It makes folders even with no tables, by default in the current one.
         broker_credentials=security.for_faust(cluster.security),
-        broker_session_timeout=cluster.session_timeout_ms / 1000,
-        broker_heartbeat_interval=cluster.session_timeout_ms / 10_000,
+        broker_session_timeout=session_s,
+        broker_heartbeat_interval=session_s / 10,
+        # A member with no slot never polls. Past this time it would leave the group for good.
+        broker_max_poll_interval=_NEVER_S,
         # A broker that has just started may not list the slot topics. They then go to nobody, until
         # the group's leader next asks for them.
         consumer_metadata_max_age_ms=cluster.session_timeout_ms,

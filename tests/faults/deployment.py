@@ -162,7 +162,8 @@ class Deployment:
             self.cluster = Cluster(kafka.address, self.config)
             self.admin = AdminClient(self.cluster.client_settings())
             self.topic = self.cluster.name("events")
-            self.create("events", partitions)
+            if partitions:  # Otherwise workers make the topic.
+                self.create("events", partitions)
 
     def __enter__(self):
         return self

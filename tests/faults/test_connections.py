@@ -6,6 +6,8 @@ from contextlib import closing
 
 import pytest
 from confluent_kafka.admin import (
+    AclBinding,
+    AclBindingFilter,
     AdminClient,
     ScramCredentialInfo,
     ScramMechanism,
@@ -17,6 +19,7 @@ from state.errors import HabitusError
 from state.store import Changes, Commit
 from stream.config import Config
 from stream.kafka.cluster import Cluster
+from stream.kafka.slot import Slot
 from tests.conftest import require
 from tests.faults.deployment import PATIENCE_S, habitus, wait_for, write_lines
 from tests.faults.events import crowd, daily, first_hour
@@ -70,6 +73,9 @@ def secure_kafka(tmp_path_factory, pem):
         "listener.security.protocol.map="
         "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL",
         "auto.create.topics.enable=false",
+        "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found=true",
+        "group.min.session.timeout.ms=2000",
         "ssl.keystore.type=PEM",
         f"ssl.keystore.location={pem['both']}",
         "ssl.truststore.type=PEM",
@@ -127,6 +133,39 @@ def test_a_slot_that_the_broker_did_not_list_is_soon_handed_out(deploy, secure_k
     deployment.wait(lambda: worker.slots == {"live"}, "the slot to go")
     deployment.create("slots-daily")
     deployment.settle()
+
+
+def forbid(deployment, kind, name, operation):
+    """Deny everyone one operation on a topic or group, and wait until the broker knows."""
+    resource = kind, deployment.cluster.name(name), "literal", "User:*", "*"
+    rules = [AclBinding(*resource, "all", "allow"), AclBinding(*resource, operation, "deny")]
+    for answer in deployment.admin.create_acls(rules).values():
+        answer.result(PATIENCE_S)
+    asked = AclBindingFilter(*resource, "any", "any")
+    wait_for(lambda: len(deployment.admin.describe_acls(asked).result()) == 2, "the rules")
+
+
+def failure_of(duty):
+    duty.start()
+    duty.join(PATIENCE_S)
+    duty.stop.set()
+    assert isinstance(duty.failure, HabitusError)
+    return str(duty.failure)
+
+
+def test_a_missing_right_is_named_and_not_tried_for_ever(deploy, secure_kafka):
+    deployment = deploy(kafka=secure_kafka)
+    cluster, config = deployment.cluster, deployment.config
+    cluster.create_own_topics()
+    forbid(deployment, "group", "workers", "read")
+    done = deployment.cli("worker", "--role", "daily", check=False)
+    assert done.returncode == 1 and "GroupAuthorizationFailed" in done.stderr.splitlines()[-1]
+
+    forbid(deployment, "topic", "journal", "read")
+    assert "authorization failed" in failure_of(Slot("daily", config, cluster, deployment.store))
+
+    forbid(deployment, "group", "readers.live", "describe")
+    assert "refused to read the group" in refusal(cluster.committed, "readers.live")
 
 
 def test_each_failure_to_connect_is_one_clear_line(

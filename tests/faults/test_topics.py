@@ -4,6 +4,7 @@ import json
 import time
 from collections import Counter
 
+import psutil
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
@@ -20,7 +21,8 @@ from tests.faults.results import standing
 @pytest.fixture(scope="module")
 def running(tmp_path_factory, kafka, redis):
     """One worker for the tests that leave its days open."""
-    with Deployment(tmp_path_factory.mktemp("running"), kafka, redis.url) as deployment:
+    foreign = {"BROKER_URL": redis.url, "APP_VERSION": "1.2.3"}  # Faust must not heed these.
+    with Deployment(tmp_path_factory.mktemp("run"), kafka, redis.url, env=foreign) as deployment:
         deployment.start()
         deployment.produce(daily(crowd(3), [0, 1]))
         deployment.catch_up(first_hour(1))
@@ -34,6 +36,12 @@ def outcome(deployment, values):
     deployment.catch_up()
     rejected = map(json.loads, deployment.messages("rejected")[first:])
     return deployment.ledger().tally().since(before), {r["source"]: r for r in rejected}
+
+
+def test_a_worker_makes_no_folder_and_opens_no_port(running):
+    assert not [path for path in running.folder.iterdir() if path.is_dir()]
+    connections = psutil.Process(running.workers[0].process.pid).net_connections()
+    assert connections and psutil.CONN_LISTEN not in {found.status for found in connections}
 
 
 def test_undecodable_messages_are_rejected_with_bytes_offset_and_reason(running):

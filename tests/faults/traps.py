@@ -118,10 +118,18 @@ def hurry_held_workers():
         original(self)
 
 
+def age_members():
+    """Have each member of the workers' group go a year without a poll, as one on standby does."""
+    from aiokafka.consumer.subscription_state import SubscriptionState
+
+    SubscriptionState.fetcher_idle_time = 365 * 24 * 3600
+
+
 if __name__ == "__main__":
     from habitus.cli import main
 
     trap_routers()
     trap_readers()
     hurry_held_workers()
+    age_members()
     main()
