@@ -8,7 +8,7 @@ Day-level results must be the same for any batch size, any restart and any order
 must therefore not depend on the numeric order of user or type codes, or on how many codes exist.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -163,8 +163,20 @@ class Operator:
 
 def records(schema: Schema, **columns: Any) -> pl.DataFrame:
     """Make output records from series, arrays, scalars and expressions over the other columns."""
-    given = {name: column for name, column in columns.items() if not isinstance(column, pl.Expr)}
-    return pl.DataFrame(given).select(
-        (pl.col(name) if name in given else columns[name]).cast(dtype).alias(name)
-        for name, dtype in schema.items()
+    # Each expression costs polars more than a whole small column does, so only those given run.
+    derived = {name: column for name, column in columns.items() if isinstance(column, pl.Expr)}
+    listed = {
+        name: pl.Series(name, column)
+        for name, column in columns.items()
+        if isinstance(column, Sized) and not isinstance(column, str | bytes)
+    }
+    length = max(map(len, listed.values()), default=1)
+    constant = (
+        pl.Series(name, [column]).new_from_index(0, length)
+        for name, column in columns.items()
+        if name not in derived and name not in listed
     )
+    rows = pl.DataFrame([*listed.values(), *constant])
+    if derived:
+        rows = rows.with_columns(**derived)
+    return pl.DataFrame([rows[name].cast(dtype) for name, dtype in schema.items()])

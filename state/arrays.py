@@ -57,6 +57,14 @@ def spans(starts: Array, lengths: Array) -> Array:
     return indices
 
 
+def distinct(values: Array) -> Array:
+    """Return the different values in rising order; on integers this is faster than `np.unique`."""
+    ordered = np.sort(values)
+    is_first = np.ones(len(ordered), np.bool_)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return ordered[is_first]
+
+
 def digests(chunks: Sequence[bytes | memoryview]) -> Array:
     """Hash each chunk to 64 bits, the same in every process and release."""
     return np.fromiter(map(xxh3_64_intdigest, chunks), np.uint64, len(chunks))
