@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from operators.base import Events
-from state.arrays import Array
+from state.arrays import Array, distinct
 
 FEATURES = 3
 """K: events made, distinct objects, events received."""
@@ -54,11 +54,3 @@ def daily_features(roster: Roster, events: Events) -> Array:
     for feature, places in enumerate((actors, visits >> 32, recipients)):
         counts[:, feature] = np.bincount(places, minlength=len(roster))
     return np.log1p(counts, out=counts)
-
-
-def distinct(values: Array) -> Array:
-    """Return the different values in rising order; on integers this is faster than `np.unique`."""
-    ordered = np.sort(values)
-    is_first = np.ones(len(ordered), np.bool_)
-    is_first[1:] = ordered[1:] != ordered[:-1]
-    return ordered[is_first]

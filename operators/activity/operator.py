@@ -11,12 +11,12 @@ from operators.accuracy import Accuracy, Measure
 from operators.activity.nowcast import Nowcast
 from operators.activity.observation import Roster, active_users, daily_features
 from operators.activity.options import Options
-from operators.activity.outage import OutageWatch
 from operators.activity.personal import Personal
 from operators.activity.readout import Readout
 from operators.activity.social import Influence, Social
 from operators.base import RECORD, Day, Events, Operator, Outputs, Schema, World, records
 from operators.days import day_text
+from operators.outage import OutageWatch
 from state.arrays import Array
 from state.tables import Rows
 
@@ -54,7 +54,7 @@ class Activity(Operator):
             "activity.model": options.model,
         }
         self._multi_feature = options.model == "mfsgp"
-        self.outages = OutageWatch(world.scope)
+        self.outages = OutageWatch(world.scope, self.name)
         self.personal = Personal(world.scope)
         self.social = Social(world.scope, self.personal, multi_feature=self._multi_feature)
         self.readout = Readout(world.scope, self.personal)
@@ -134,14 +134,15 @@ class Activity(Operator):
 
     def _records(self, day: int, hour: int | None, users: Array, scores: Array) -> Outputs:
         kind, suffix = ("forecast", "") if hour is None else ("nowcast", f"-{hour:02}")
+        texts, date = self.world.users.texts(users), day_text(day)
         rows = records(
             ACTIVITY,
-            id=f"{day_text(day)}/{kind}{suffix}/" + pl.col("user"),
-            version=pl.lit(1),
-            user=self.world.users.texts(users),
-            day=pl.lit(day_text(day)),
-            kind=pl.lit(kind),
-            hour=pl.lit(hour),
+            id=pl.Series([f"{date}/{kind}{suffix}/"]) + texts,
+            version=1,
+            user=texts,
+            day=date,
+            kind=kind,
+            hour=hour,
             p=_probability(scores),
         )
         return {"activity": rows}

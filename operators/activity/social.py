@@ -7,12 +7,12 @@ from scipy.special import log_ndtr
 
 from operators.activity.field import Field
 from operators.activity.graph import Graph, link
-from operators.activity.observation import Roster, distinct
+from operators.activity.observation import Roster
 from operators.activity.personal import Personal, Prior
 from operators.activity.probit import day_shock
 from operators.activity.regression import MEMORY, accumulate, combine
 from operators.activity.ties import TERMS, measure_ties, tie_terms
-from state.arrays import Array, mix
+from state.arrays import Array, distinct, mix
 from state.scope import Scope
 from state.tables import Rows
 

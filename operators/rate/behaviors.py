@@ -46,8 +46,8 @@ class Behaviors:
         self._first_link = np.searchsorted(kinds, np.arange(len(types) + 1))
         every = np.arange(len(self.names))
         self.in_use = np.isin(every, codes)
-        self.id_parts = pl.Series([quote(name, safe="") for name in self.names.texts(every)])
-        """Each name as it stands in a record's id, where it must hold no slash."""
+        self.id_parts = pl.Series(f"{quote(name, safe='')}/" for name in self.names.texts(every))
+        """Each name as it stands in a record's id, with no slash but the one that ends it."""
 
     def of(self, types: Array) -> tuple[Array, Array]:
         """Return an event's index and a behaviour, for each behaviour that each event is in."""

@@ -5,6 +5,7 @@ import numpy as np
 
 from operators.base import Day, Events, World
 from operators.days import DAY_US, MINUTE_US, day_number, weekday
+from operators.outage import OutageWatch
 from operators.rate.model import PERIOD_DAYS
 from state.arrays import Array
 from state.tables import Document
@@ -25,6 +26,7 @@ class Clock:
 
     def __init__(self, world: World) -> None:
         self._time = world.scope.add(Document("rate.clock", _Time()))
+        self._outages = OutageWatch(world.scope, "rate")
         self._terms = [(day_number(t.start), day_number(t.end)) for t in world.settings.terms]
 
     @property
@@ -54,6 +56,9 @@ class Clock:
         if self._is_between_terms(day.number):
             return False
         visitors = int(np.count_nonzero(np.bincount(day.events.user)))
+        # To the watch every empty day is an outage, but a few users may all just stay away.
+        if visitors and self._outages.observe(day.number, day.events):
+            return False
         by_weekday, today = self._time.value.usual_visitors, weekday(day.number)
         # The less of the two, so that neither one crowded day nor a closed Sunday sets the bar.
         typical = sorted(by_weekday)[3]

@@ -40,13 +40,14 @@ def rate_class(rate: Array) -> Array:
 
 def in_parts(p: Array) -> Array:
     """Round rows of probabilities to whole `PARTS`, so that each still adds up exactly."""
-    parts: Array = np.diff(np.rint(p.cumsum(axis=-1) * PARTS), prepend=0)
+    parts: Array = np.rint(p.cumsum(axis=-1) * PARTS)
+    parts[..., 1:] -= parts[..., :-1]
     return parts
 
 
 def as_lists(parts: Array) -> pl.Series:
     """Turn rows of `PARTS` into lists of probabilities."""
-    return pl.Series(parts / PARTS).arr.to_list()
+    return pl.Series(parts / PARTS).cast(pl.List(pl.Float64))
 
 
 def columns_of(frame: pl.DataFrame) -> Columns:
@@ -97,7 +98,7 @@ class RateModel:
 
 def _unless_rare(rate_p: Array, gaps: Columns) -> Array:
     """No case has gaps that do not fit in a period. They mean the lowest class."""
-    t12, t23, t_min, t_max = (np.nan_to_num(gaps.get(gap, 0.0)) for gap in GAPS[:-1])
+    t12, t23, t_min, t_max = (np.fmax(gaps.get(gap, 0.0), 0) for gap in GAPS[:-1])
     span = np.maximum(t12 + t23, np.maximum(t_min, t_max) + t_min)
     return np.where(np.reshape(span > PERIOD_DAYS + 1, (-1, 1)), RARE, rate_p)
 

@@ -222,11 +222,6 @@ class Rate(Operator):
             return pl.DataFrame()
         user, behavior = (self.tracks.rows[column][rows] for column in ("user", "behavior"))
         order = mix(self.world.users.keys[user], self.behaviors.names.keys[behavior]).argsort()
-        return records(
-            SCHEMA,
-            id=pl.format("{}/{}/{}", "day", "id_part", "user"),
-            id_part=self.behaviors.id_parts.gather(behavior[order]),
-            version=1,
-            day=day_text(day),
-            **self._fields(rows[order]),
-        )
+        fields, date = self._fields(rows[order]), day_text(day)
+        ids = pl.Series([f"{date}/"]) + self.behaviors.id_parts[behavior[order]] + fields["user"]
+        return records(SCHEMA, id=ids, version=1, day=date, **fields)

@@ -63,6 +63,8 @@ class Returns:
 
 
 def _probabilities(hazards: Array) -> Array:
-    waiting = np.exp(-(hazards * _WIDTHS).cumsum(axis=-1))
-    ending: Array = -np.diff(waiting, prepend=1, append=0)
-    return ending
+    """Give each bin the chance of waiting until its start, less that of waiting until its end."""
+    p = np.ones((*hazards.shape[:-1], BINS + 1))
+    p[..., 1:] = np.exp(-(hazards * _WIDTHS).cumsum(axis=-1))
+    p[..., :-1] -= p[..., 1:]
+    return p

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 import habitus
-from operators.activity.outage import OutageWatch
 from operators.base import Events
 from operators.days import MINUTE_US, local_us, weekday
+from operators.outage import OutageWatch
 from state.scope import Scope
 from stream.config import load_config
 
@@ -51,7 +51,7 @@ def test_a_feed_cut_at_two_in_the_afternoon_is_noticed(data, name, least_found):
     user, ts_us = rows["user"].rank("dense").to_numpy(), rows["ts"].dt.epoch("us").to_numpy()
     day, minute = np.divmod(local_us(ts_us, timezone) // MINUTE_US, 24 * 60)
     events = Events(user, user, ts_us, day, minute, user, user, user)
-    watch, found, flagged = OutageWatch(Scope("daily")), [], []
+    watch, found, flagged = OutageWatch(Scope("daily"), "test"), [], []
     for number in np.unique(day).tolist():
         whole = events[day == number]
         heard = whole[whole.minute < 14 * 60]

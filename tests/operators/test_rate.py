@@ -115,17 +115,23 @@ def test_a_late_episode_clears_the_flag():
     assert "late" not in drive.operator("rate").overdue()["user"]
 
 
-@pytest.mark.parametrize("cause", ["no events", "a trickle", "between terms"])
+@pytest.mark.parametrize("cause", ["no events", "a trickle", "mornings only", "between terms"])
 def test_overdue_pauses(cause):
-    events, pause = steady_events(300, 90), DAY.is_between(50, 57, closed="left")
-    stays = {"no events": "u0000", "a trickle": "u0290", "between terms": "u0150"}[cause]
-    kept = ~pause if cause == "no events" else ~pause | (stays < USER)
+    first = 54 if cause == "mornings only" else 50  # A whole week would be new opening hours.
+    events, pause = steady_events(300, 90), DAY.is_between(first, 57, closed="left")
+    heard = {
+        "no events": pl.lit(False),
+        "a trickle": USER > "u0290",
+        "mornings only": DAY % 1 < 0.5,
+        "between terms": USER > "u0150",
+    }
+    kept = ~pause | heard[cause]
     terms = [
         {"name": "a", "start": date(0), "end": date(49)},
         {"name": "b", "start": date(57), "end": date(99)},
     ]
     flagged = flags(driven(events.filter(kept), terms=terms if cause == "between terms" else []))
-    assert flagged.filter(DAY.is_between(pl.lit(date(50)), pl.lit(date(56)))).is_empty()
+    assert flagged.filter(DAY.is_between(pl.lit(date(first)), pl.lit(date(56)))).is_empty()
     assert len(flagged.filter(date(57) == DAY)) < 25
 
 

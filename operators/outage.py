@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from operators.activity.observation import distinct
 from operators.base import Events
 from operators.days import weekday
-from state.arrays import Array
+from state.arrays import Array, distinct
 from state.scope import Scope
 from state.tables import Rows
 
@@ -31,9 +30,9 @@ class OutageWatch:
     are learnt from like any other day. Visitors are distinct users, so one bot counts for little.
     """
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, owner: str) -> None:
         self.profiles = scope.add(
-            Rows("activity.hours", {"visitors": (np.float64, _HOURS), "days": np.float64})
+            Rows(f"{owner}.hours", {"visitors": (np.float64, _HOURS), "days": np.float64})
         )
         self.profiles.resize(_ANY_DAY + 1)
 

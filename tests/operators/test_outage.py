@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from operators.activity.outage import OutageWatch
 from operators.base import Events
+from operators.outage import OutageWatch
 from state.scope import Scope
 
 OPEN_HOURS = range(7, 23)
@@ -12,7 +12,7 @@ OPEN_HOURS = range(7, 23)
 
 def outages(hours_of, user_count=300, per_hour=0.15, day_count=42):
     """List the flagged days, when users come at random in the hours that `hours_of(day)` gives."""
-    rng, watch = np.random.default_rng(0), OutageWatch(Scope("daily"))
+    rng, watch = np.random.default_rng(0), OutageWatch(Scope("daily"), "test")
     flagged = []
     for day in range(day_count):
         hours = np.array(hours_of(day), int)
