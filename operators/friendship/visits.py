@@ -1,12 +1,12 @@
 """Who was where and when.
 
 A *stay* is a run of one user's events at one place on one day, with no gap longer than the window.
-It is a *visit* unless it carries on a stay of an earlier day. Stays are stored rather than visits
-alone because a late event can join two of them.
+It is a *visit* unless it carries on a stay of an earlier day. Visits are kept for the horizon.
+Stays are kept while their day can take a late event, which may join two of them.
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -27,26 +27,21 @@ BEHAVIOR_BITS = 13
 Stays = dict[str, Array]
 """Columns, ordered by place, then by start, then by user key."""
 
-_COLUMNS = {
-    "user": np.int32,
-    "behavior": np.int16,
-    "place": np.uint64,
-    "start_us": np.int64,
-    "end_us": np.int64,
-    "is_visit": np.bool_,
-}
-_NO_STAYS: Stays = {column: np.zeros(0, dtype) for column, dtype in _COLUMNS.items()}
+_VISIT = {"user": np.int32, "behavior": np.int16, "place": np.uint64, "start_us": np.int64}
+_STAY = {**_VISIT, "end_us": np.int64, "is_visit": np.bool_}
+_NO_STAYS: Stays = {column: np.zeros(0, dtype) for column, dtype in _STAY.items()}
+_NO_VISITS: Stays = {column: _NO_STAYS[column] for column in _VISIT}
 _IGNORED = -1
 _CLOCK_CHANGE_US = 2 * HOUR_US
 _SHORTEST_DAY_US = 24 * HOUR_US - _CLOCK_CHANGE_US
 
 
-def take(stays: Stays, rows: Array) -> Stays:
+def _take(stays: Stays, rows: Array) -> Stays:
     return {column: values[rows] for column, values in stays.items()}
 
 
 class Visits:
-    """The stays of each closed day, for as long as a count or a late event may need them."""
+    """The visits and stays of each closed day."""
 
     def __init__(self, world: World, options: Options) -> None:
         self._world = world
@@ -55,14 +50,13 @@ class Visits:
         self.reach_days = -(-(2 * self.window_us + _CLOCK_CHANGE_US) // _SHORTEST_DAY_US)
         """How many days away an event can still change who meets whom."""
         self.behaviors = world.scope.add(Names("friendship.behaviors"))
-        needed_days = max(options.horizon.days + NULL_SHIFT_DAYS, world.settings.late_horizon.days)
-        self._log = world.scope.add(
-            DayLog(
-                "friendship.stays",
-                _COLUMNS,
-                hot_days=needed_days + self.reach_days + 1,
-                user_columns=["user"],
-            )
+        late_days = world.settings.late_horizon.days + self.reach_days + 1
+        counted_days = options.horizon.days + NULL_SHIFT_DAYS + self.reach_days + 1
+        self._stays = world.scope.add(
+            DayLog("friendship.stays", _STAY, hot_days=late_days, user_columns=["user"])
+        )
+        self._visits = world.scope.add(
+            DayLog("friendship.visits", _VISIT, hot_days=counted_days, user_columns=["user"])
         )
         self._behavior_of_type: Array = np.zeros(0, np.int16)
 
@@ -70,23 +64,18 @@ class Visits:
         self._behavior_of_type = np.zeros(0, np.int16)
 
     def days(self) -> list[int]:
-        """List the days that have stays, oldest first."""
-        return self._log.days()
+        """List the days that have been filed, oldest first."""
+        return self._visits.days()
 
     def on(self, day: int) -> Stays:
         """Return a day's visits."""
-        stays = self._stays(day)
-        return stays if stays["is_visit"].all() else take(stays, stays["is_visit"])
+        return self._visits[day].columns() if day in self._visits else _NO_VISITS
 
     def between(self, first_us: int, last_us: int, days: Iterable[int]) -> Stays:
         """Return the visits of `days`, given oldest first, from one instant up to another."""
-        parts = (
-            take(stays, stays["is_visit"] & (start_us >= first_us) & (start_us <= last_us))
-            for stays in map(self._stays, days)
-            if len(start_us := stays["start_us"])
-        )
-        visits = _joined(parts)
-        return take(visits, np.argsort(visits["place"], kind="stable"))
+        visits = _joined([self.on(day) for day in days])
+        rows = np.flatnonzero((visits["start_us"] >= first_us) & (visits["start_us"] <= last_us))
+        return _take(visits, rows[visits["place"][rows].argsort(kind="stable")])
 
     def counted(self, events: Events) -> Events:
         """Return the events that put a user at a place."""
@@ -96,20 +85,20 @@ class Visits:
 
     def file(self, day: int, events: Events) -> None:
         """Add a day's `counted` events, and decide anew which of its stays are visits."""
-        own = _joined([self._stays(day), self._as_stays(events)])
+        own = _joined([self._stays_on(day), self._as_stays(events)])
         if not len(own["user"]):
             return
         first_us = own["start_us"].min()
         earlier = [
-            take(stays, stays["end_us"] >= first_us - self.window_us)
-            for stays in map(self._stays, range(day - self.reach_days, day))
+            _take(stays, stays["end_us"] >= first_us - self.window_us)
+            for stays in map(self._stays_on, range(day - self.reach_days, day))
         ]
         rows = _joined([*earlier, own])
         is_own = np.arange(len(rows["user"])) >= len(rows["user"]) - len(own["user"])
         # Events come with their ties in order. Only joining them to filed stays upsets that.
-        ties = [self._world.users.keys[rows["user"]]] if day in self._log else []
+        ties = [self._world.users.keys[rows["user"]]] if day in self._stays else []
         order = np.lexsort((*ties, rows["start_us"], rows["place"]))
-        rows = take(rows, order)
+        rows = _take(rows, order)
         opens_stay = _chain(
             rows["user"],
             rows["place"],
@@ -120,17 +109,19 @@ class Visits:
             self.window_us,
             np.full(len(self._world.users), -1, np.int32),
         )
-        self._log[day].replace(**_within_limit(take(rows, opens_stay)))
+        stays = _within_limit(_take(rows, opens_stay))
+        self._stays[day].replace(**stays)
+        self._visits[day].replace(**{name: stays[name][stays["is_visit"]] for name in _VISIT})
 
     def erase_object(self, key: int) -> None:
         """Drop the stays at the object with this hash, in every behaviour."""
         places = mix(self.behaviors.keys, np.uint64(key))
-        for day in self.days():
-            stays = self._log[day]
-            stays.keep(~np.isin(stays["place"], places))
+        for log in self._stays, self._visits:
+            for day in log.days():
+                log[day].keep(~np.isin(log[day]["place"], places))
 
-    def _stays(self, day: int) -> Stays:
-        return self._log[day].columns() if day in self._log else _NO_STAYS
+    def _stays_on(self, day: int) -> Stays:
+        return self._stays[day].columns() if day in self._stays else _NO_STAYS
 
     def _as_stays(self, events: Events) -> Stays:
         behavior = self._behavior_of_type[events.type]
@@ -162,9 +153,8 @@ class Visits:
         assert len(self.behaviors) <= 1 << BEHAVIOR_BITS, "too many behaviours for a pair's key"
 
 
-def _joined(parts: Iterable[Stays]) -> Stays:
-    parts = [_NO_STAYS, *parts]
-    return {column: np.concatenate([part[column] for part in parts]) for column in _COLUMNS}
+def _joined(parts: Sequence[Stays]) -> Stays:
+    return {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
 
 
 def _within_limit(stays: Stays) -> Stays:
@@ -179,7 +169,7 @@ def _within_limit(stays: Stays) -> Stays:
         np.count_nonzero(~is_kept),
         MOST_STAYS_A_DAY,
     )
-    return take(stays, np.sort(order[is_kept]))
+    return _take(stays, np.sort(order[is_kept]))
 
 
 @kernel

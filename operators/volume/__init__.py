@@ -1,5 +1,6 @@
 """Each event type's volume, against its usual level. It shows when one feed goes quiet."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -7,6 +8,7 @@ import numpy as np
 
 from operators.base import Batch, Day, Operator, Outputs, World
 from state.arrays import Array
+from state.store import Changes
 from state.tables import DayLog, Document
 from state.tables.rows import Columns
 
@@ -16,11 +18,20 @@ _HOURS = 24
 
 
 class _Levels(msgspec.Struct):
-    """What `report` says. Each list has an item for each type code."""
-
     open_day: int = 0
-    types: list[str] = []
-    figures: dict[str, list[int | float]] = {}
+    by_type: dict[str, dict[str, int | float]] = {}
+
+
+class _Summary(Document[_Levels]):
+    """Levels that are worked out for each commit, which comes far less often than a batch."""
+
+    def __init__(self, levels: Callable[[], dict[str, dict[str, int | float]]]) -> None:
+        super().__init__("volume.summary", _Levels())
+        self._levels = levels
+
+    def save(self, changes: Changes) -> Any:
+        self.value.by_type = self._levels()
+        return super().save(changes)
 
 
 class Volume(Operator):
@@ -36,78 +47,62 @@ class Volume(Operator):
         super().__init__(world)
         columns: Columns = {"by_hour": (np.int64, _HOURS), "minutes": np.int64}
         self._counts = world.scope.add(DayLog("volume.counts", columns, hot_days=_KEPT_DAYS))
-        self._levels = world.scope.add(Document("volume.levels", _Levels()))
-        self._usual_by_day: dict[int, Array] = {}
-
-    def restore(self) -> None:
-        self._usual_by_day.clear()
+        self._summary = world.scope.add(_Summary(self._levels))
 
     def on_events(self, batch: Batch) -> Outputs:
-        levels, types = self._levels.value, len(self.world.types)
-        if len(levels.types) < types:
-            levels.types = self.world.types.texts(np.arange(types)).to_list()
-            self.restore()
-        elif batch.late.any():
-            self.restore()
+        types, first_day = len(self.world.types), self._summary.value.open_day - _KEPT_DAYS
         cells = batch.type * _HOURS + batch.minute // 60
-        for day in np.unique(batch.day[batch.day >= levels.open_day - _KEPT_DAYS]).tolist():
+        for day in np.unique(batch.day[batch.day >= first_day]).tolist():
             rows, of_day = self._counts[day], batch.day == day
             rows.resize(types)
-            rows["by_hour"][:] += np.bincount(cells[of_day], None, types * _HOURS).reshape(
-                types, -1
-            )
+            counts = np.bincount(cells[of_day], minlength=types * _HOURS)
+            rows["by_hour"][:] += counts.reshape(types, _HOURS)
             np.maximum.at(rows["minutes"], batch.type[of_day], batch.minute[of_day] + np.int64(1))
-        self._summarise()
         return {}
 
     def on_day(self, day: Day, upstream: object) -> Outputs:
-        self._levels.value.open_day = day.number + 1
-        self._usual_by_day.pop(day.number - 1, None)
-        self._summarise()
+        self._summary.value.open_day = day.number + 1
         return {}
 
     def report(self) -> dict[str, Any]:
-        """`today` is the open day, and `usual_by_now` its usual level at its newest event's time.
+        """Give each type's levels as of the last commit.
 
+        `today` is the open day, and `usual_by_now` its usual level at its newest event's time.
         `usual` is what `yesterday` is to be compared with. With no history, usual levels are 0.
         """
-        levels = self._levels.value
-        volume = {
-            name: dict(zip(levels.figures, figures, strict=True))
-            for name, *figures in sorted(zip(levels.types, *levels.figures.values(), strict=True))
-            if any(figures)
-        }
-        return {"volume": volume} if volume else {}
+        by_type = self._summary.value.by_type
+        return {"volume": by_type} if by_type else {}
 
-    def _summarise(self) -> None:
-        levels, counts = self._levels.value, self._counts
+    def _levels(self) -> dict[str, dict[str, int | float]]:
+        counts = self._counts
         # Until a day closes, the busiest is the least likely to be a stray date.
-        today = levels.open_day or max(counts.days(), key=lambda d: self._until(d).sum(), default=0)
+        today = self._summary.value.open_day or max(
+            counts.days(), key=lambda day: self._until(day).sum(), default=0
+        )
         minutes = int(counts[today]["minutes"].max()) if today in counts else 0
         hour = min(minutes // 60, _HOURS - 1)
         before, after = self._usual(today)[:, hour : hour + 2].T
-        levels.figures = {
+        figures = {
             "today": self._until(today)[:, -1].tolist(),
             "usual_by_now": (before + (after - before) * (minutes / 60 - hour)).round(1).tolist(),
             "yesterday": self._until(today - 1)[:, -1].tolist(),
             "usual": self._usual(today - 1)[:, -1].tolist(),
         }
+        names = self.world.types.texts(np.arange(len(self.world.types)))
+        rows = sorted(zip(names, *figures.values(), strict=True))
+        return {name: dict(zip(figures, row, strict=True)) for name, *row in rows if any(row)}
 
     def _usual(self, day: int) -> Array:
         """Return what `_until` usually gives on such a day."""
-        if day not in self._usual_by_day:
-            earlier = [d for d in self._counts.days() if day - 7 * _WEEKS <= d < day]
-            alike = [d for d in earlier if (day - d) % 7 == 0]
-            sample = [self._until(d) for d in (alike if len(alike) > 1 else earlier[-7:])]
-            usual = np.median(sample or [self._until(0)], axis=0)
-            if not self._levels.value.open_day:  # The days before may still be filling.
-                return usual
-            self._usual_by_day[day] = usual
-        return self._usual_by_day[day]
+        earlier = [d for d in self._counts.days() if day - 7 * _WEEKS <= d < day]
+        alike = [d for d in earlier if (day - d) % 7 == 0]
+        sample = [self._until(d) for d in (alike if len(alike) > 1 else earlier[-7:])]
+        usual: Array = np.median(sample or [self._until(0)], axis=0)
+        return usual
 
     def _until(self, day: int) -> Array:
         """Return each type's events on a day before each of the hours 0 to 24."""
-        until = np.zeros((len(self._levels.value.types), _HOURS + 1), np.int64)
+        until = np.zeros((len(self.world.types), _HOURS + 1), np.int64)
         if day in self._counts:
             by_hour = self._counts[day]["by_hour"]
             until[: len(by_hour), 1:] = by_hour.cumsum(axis=1)
