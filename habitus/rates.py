@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from habitus.admission import Admission
 from habitus.api import Settings, Table, as_source, existing_store
+from operators.base import World
 from operators.rate import Rate
 from operators.rate.behaviors import behavior_types
 from operators.rate.cases import GAPS, MIN_EPISODES, monthly_cases
@@ -24,9 +26,9 @@ from operators.rate.model import (
 )
 from operators.rate.options import Options
 from state.errors import InputError, StateError
+from state.store import Store
 from stream.config import Config, load_config
-from stream.engine.reader import Reader
-from stream.engine.stored import stored_config
+from stream.engine.stored import stored_tables
 from stream.files.intake import Intake
 from stream.files.sources import source_name
 
@@ -67,7 +69,8 @@ def estimate_rates(
     settings = load_config(config)
     table = _read_answers(answers)
     if state is not None and events is None:
-        cases = _stored_cases(_stored_operator(state, settings), behavior)
+        with existing_store(state, settings) as store:
+            cases = _stored_cases(stored_tables(store, Rate, needs=Rate.name), behavior)
     elif events is not None and state is None:
         cases = _counted_cases(events, behavior, settings)
     else:
@@ -96,7 +99,18 @@ def overdue_users(
     state: str | Path, *, limit: int | None = None, config: Settings = None
 ) -> pl.DataFrame:
     """List `user`, `behavior`, `rate`, `silent_days` and `due_days`, most overdue first."""
-    return _stored_operator(state, load_config(config)).overdue(limit)
+    with existing_store(state, load_config(config)) as store:
+        return stored_rates(store).overdue(limit)
+
+
+def stored_rates(store: Store) -> Rate:
+    """Load the rate operator, and the users' names, from the last commit."""
+
+    def declare(world: World) -> Rate:
+        world.scope.add(world.users)
+        return Rate(world)
+
+    return stored_tables(store, declare, needs=Rate.name)
 
 
 def _read_answers(answers: Table) -> pl.DataFrame:
@@ -147,7 +161,8 @@ def _counted_cases(
     with tempfile.TemporaryFile() as scratch:
         sources, now_us = [as_source(table) for table in tables], time.time_ns() // 1000
         intake = Intake(sources, {}, config, scratch, now_us, lambda stage, share: None)
-        windows = (window.select(*_EPISODE) for window in intake.events("Reading"))
+        admitted = Admission(intake, config, now_us).events("Reading")
+        windows = (window.select(*_EPISODE) for window in admitted)
         rows = pl.concat([_EPISODE.to_frame(), *windows], how="vertical_relaxed")
     end_us = int(rows["ts_us"].to_numpy().max(initial=0))
     if behavior is not None:
@@ -155,14 +170,6 @@ def _counted_cases(
         _require(behavior, behaviors)
         rows = rows.filter(pl.col("type").is_in(behaviors[behavior]))
     return columns_of(monthly_cases(rows, end_us))
-
-
-def _stored_operator(state: str | Path, config: Config) -> Rate:
-    with existing_store(state, config) as store:
-        operator = Reader("daily", stored_config(store), store).operators.get(Rate.name)
-    if not isinstance(operator, Rate):
-        raise StateError("the state was built without the rate operator")
-    return operator
 
 
 def _stored_cases(operator: Rate, behavior: str | None) -> Columns:

@@ -8,7 +8,7 @@ Day-level results must be the same for any batch size, any restart and any order
 must therefore not depend on the numeric order of user or type codes, or on how many codes exist.
 """
 
-from collections.abc import Mapping, Sized
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
@@ -168,7 +168,7 @@ def records(schema: Schema, **columns: Any) -> pl.DataFrame:
     listed = {
         name: pl.Series(name, column)
         for name, column in columns.items()
-        if isinstance(column, Sized) and not isinstance(column, str | bytes)
+        if isinstance(column, Iterable) and not isinstance(column, str | bytes)
     }
     length = max(map(len, listed.values()), default=1)
     constant = (

@@ -1,6 +1,7 @@
 """The activity models beside their baselines, each predicting a day before it sees it."""
 
 from collections.abc import Iterable
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,14 @@ import polars as pl
 from scipy.special import ndtr
 from sklearn.metrics import roc_auc_score
 
+from habitus.admission import blank_reader
 from habitus.evaluation import baselines
+from habitus.evaluation.friendship import Friendships, RecordedFriendship
 from habitus.evaluation.layout import LEAST_IN_BIN
 from habitus.evaluation.replay import Recording
 from operators.activity.options import Options
 from operators.activity.probit import MAX_SCORE
-from operators.days import day_text
+from operators.days import day_number, day_text
 from state.arrays import Array
 
 WARM_UP_DAYS = 14
@@ -23,7 +26,6 @@ _LEAST_DAYS, _LEAST_SCORED = 3, 50
 _LEAST_P = float(ndtr(-MAX_SCORE))
 _CALIBRATION_BINS = 10
 _MOST_PERIODS = 40
-_DAY = pl.col("day").str.to_date().to_physical()
 
 
 class Panel:
@@ -33,7 +35,7 @@ class Panel:
         self._users = pl.Enum(events["user"].unique().sort())
         self.days: Array = events["day"].unique().sort().to_numpy()
         seen = np.zeros((len(self._users.categories), len(self.days)), np.bool_)
-        seen[self.cells(events)] = True
+        seen[self._cells(events)] = True
         self.outcomes: Array = -np.maximum.accumulate(seen, axis=1).astype(np.int8)
         """+1 active, −1 idle, and 0 before the user's first event."""
         if options.types is not None:
@@ -41,30 +43,29 @@ class Panel:
         totals = events.group_by("user", "day").agg(pl.col("value").sum())
         if options.min_value is not None:
             totals = totals.filter(pl.col("value") >= options.min_value)
-        self.outcomes[self.cells(totals)] = 1
-
-    def cells(self, rows: pl.DataFrame) -> tuple[Array, Array]:
-        """Locate each `user` and `day`."""
-        users = rows["user"].cast(self._users).to_physical().to_numpy()
-        return users, np.searchsorted(self.days, rows["day"].to_numpy())
+        self.outcomes[self._cells(totals)] = 1
 
     def spread(self, published: Iterable[tuple[str, pl.DataFrame]]) -> dict[int | None, Array]:
         """Lay out `activity` records by their hour, with NaN where there is none."""
         matrices: dict[int | None, Array] = {None: np.full(self.outcomes.shape, np.nan, np.float32)}
         for name, rows in published:
-            if name != "activity" or (day := rows.head(1).select(_DAY).item()) not in self.days:
+            if name != "activity":
+                continue
+            if (day := day_number(date.fromisoformat(rows["day"][0]))) not in self.days:
                 continue
             if (hour := rows["hour"][0]) not in matrices:
                 matrices[hour] = np.full_like(matrices[None], np.nan)
-            matrices[hour][self.cells(rows.with_columns(day=day))] = rows["p"].to_numpy()
+            matrices[hour][self._rows_of(rows["user"]), self.days.searchsorted(day)] = rows["p"]
         return matrices
 
-    def ties(self, declared: pl.DataFrame, friendships: pl.DataFrame | None) -> pl.DataFrame:
+    def ties(self, declared: pl.DataFrame, friendships: Friendships | None) -> pl.DataFrame:
         """Give the rows of each two friends, and the columns from `start` up to `stop`."""
         spells = declared.with_columns(until=pl.lit(None, pl.Int32))
         if friendships is not None:
             inferred = (
-                friendships.with_columns(since=_DAY + 1)
+                friendships.records.with_columns(
+                    since=pl.col("day").str.to_date().to_physical() + 1
+                )
                 .with_columns(until=pl.col("since").shift(-1).over("user", "friend"))
                 .filter("friends")
             )
@@ -80,9 +81,16 @@ class Panel:
             }
         ).filter(user.is_not_null() & friend.is_not_null())
 
+    def _cells(self, rows: pl.DataFrame) -> tuple[Array, Array]:
+        """Locate each `user` and `day`."""
+        return self._rows_of(rows["user"]), np.searchsorted(self.days, rows["day"].to_numpy())
 
-def evaluate_activity(recording: Recording, friendships: pl.DataFrame | None) -> dict[str, Any]:
-    """Score forecasts and nowcasts. `friendships` are the records of the friendship operator.
+    def _rows_of(self, users: pl.Series) -> Array:
+        return users.cast(self._users).to_physical().to_numpy()
+
+
+def evaluate_activity(recording: Recording, friendships: Friendships | None) -> dict[str, Any]:
+    """Score forecasts and nowcasts.
 
     Days with no events at all are skipped. The result is `{"missing": statement}`, or else:
 
@@ -104,8 +112,11 @@ def evaluate_activity(recording: Recording, friendships: pl.DataFrame | None) ->
         }
 
     def published(model: str, **changes: Any) -> dict[int | None, Array]:
-        operators = ["activity"] if model == "pgp" else ["friendship", "activity"]
-        reader = recording.reader("daily", operators, activity={"model": model, **changes})
+        changes["model"] = model
+        reader = blank_reader("daily", recording.config, ["activity"], activity=changes)
+        if friendships:
+            recorded = RecordedFriendship(reader.world, friendships)
+            reader.operators = {recorded.name: recorded, **reader.operators}
         return panel.spread(recording.play(reader))
 
     by_hour = published(options.model)

@@ -40,7 +40,7 @@ def forecasts(outcomes: Array, ties: pl.DataFrame, first_day: int) -> Iterator[t
     yield "Moving average", average
     yield "Pattern search", _calibrated(search_patterns(outcomes), outcomes)
 
-    forest = RandomForestClassifier(40, min_samples_leaf=30, random_state=0)
+    forest = RandomForestClassifier(40, min_samples_leaf=30, n_jobs=-1, random_state=0)
     learners = {
         "LAR": (LogisticRegression(), [_lags(outcomes, _LAR_LAGS)]),
         "Random forest": (forest, [_lags(outcomes, _FOREST_LAGS), _lags(average, 1, newest=0)]),

@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from habitus.admission import blank_reader
 from habitus.api import Settings, Table, as_source
-from operators.rate.options import Options as RateOptions
 from state.errors import InputError, MissingExtraError
 from stream.config import load_config
 from stream.engine.reader import Reader
@@ -53,22 +53,17 @@ def evaluate(
     results: dict[str, Any] = {"input": recording.overview}
     if "sequence" in models:
         progress("Next action", 0.0)
-        published = recording.play(recording.reader("live", ["sequence"]))
+        published = recording.play(blank_reader("live", settings, ["sequence"]))
         next_actions = pl.concat(records for _, records in published)
-        results["sequence"] = sequence = evaluate_sequence(rows, next_actions, settings)
-        if "missing" in sequence:
-            sequence["missing"] = f"Missing {sequence['missing']}."
+        results["sequence"] = evaluate_sequence(rows, next_actions, settings)
     if "rate" in models:
         progress("Rates", 0.2)
-        chosen = settings.settings.section("rate", RateOptions)
-        own = {"model": f"{chosen.structure} structure, {chosen.bins} bins"}
-        rates = evaluate_rates(rows, settings)
-        results["rate"] = rates if "missing" in rates else own | rates
+        results["rate"] = evaluate_rates(rows, settings)
     friendships = None
     if "friendship" in models:
         progress("Friendship", 0.4)
-        operator, friendships = replay_friendship(recording)
-        results["friendship"] = evaluate_friendship(recording, operator, friendships)
+        friendships = replay_friendship(recording)
+        results["friendship"] = evaluate_friendship(recording, friendships)
     if "activity" in models:
         progress("Activity", 0.5)
         results["activity"] = evaluate_activity(recording, friendships)

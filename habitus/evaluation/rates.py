@@ -1,10 +1,12 @@
 """The rate network beside its baselines, on the user's own events."""
 
 import math
+from itertools import product
 from typing import Any, get_args
 
 import numpy as np
 import polars as pl
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 from operators.rate.behaviors import behavior_types
 from operators.rate.cases import GAPS, MIN_EPISODES, monthly_cases
@@ -24,11 +26,7 @@ from stream.config import Config
 ALL_EVENTS = "(all events)"
 _MOST_BEHAVIORS = 8
 _TESTED_SHARE = 0.3
-_NETWORKS = {
-    f"{structure} structure, {bins} bins": Options(structure, bins)
-    for structure in get_args(Structure)
-    for bins in get_args(Bins)
-}
+_NETWORKS = [Options(*choice) for choice in product(get_args(Structure), get_args(Bins))]
 
 
 def evaluate_rates(events: pl.DataFrame, config: Config) -> dict[str, Any]:
@@ -37,7 +35,8 @@ def evaluate_rates(events: pl.DataFrame, config: Config) -> dict[str, Any]:
     `events` have `user`, `ts_us` and `type`, in time order. Each month is predicted from the
     months before it. The result is `{"missing": statement}` if nothing can be tested, or else:
 
-        {"classes": [the seven rate classes, as text],
+        {"model": the configured network's name,
+         "classes": [the seven rate classes, as text],
          "skipped": {behaviour: why},
          "behaviors": {behaviour: {      # ALL_EVENTS first, then the eight busiest
              "cases": int, "tested": int, "tested_months": ["YYYY-MM", ...],
@@ -62,6 +61,7 @@ def evaluate_rates(events: pl.DataFrame, config: Config) -> dict[str, Any]:
     if "missing" in results[ALL_EVENTS]:
         return results[ALL_EVENTS]
     return {
+        "model": _network_name(config.settings.section("rate", Options)),
         "classes": list(CLASS_NAMES),
         "behaviors": {name: result for name, result in results.items() if "models" in result},
         "skipped": {name: r["missing"] for name, r in results.items() if "missing" in r}
@@ -89,10 +89,11 @@ def _evaluate(cases: pl.DataFrame) -> dict[str, Any]:
     tested = pl.concat(test for _, test in folds)
     truth = _classes(tested)
     models = {}
-    for name, options in _NETWORKS.items():
+    for options in _NETWORKS:
         fitted = [(RateModel(columns_of(train), options), test) for train, test in folds]
         guesses = [model.rate_p(columns_of(test)).argmax(axis=1) for model, test in fitted]
-        models[name] = _scores(truth, np.concatenate(guesses)) | _structure(fitted[-1][0])
+        scores = _scores(truth, np.concatenate(guesses))
+        models[_network_name(options)] = scores | _structure(fitted[-1][0])
     baselines = {
         "most common class": np.concatenate(
             [np.full(len(test), np.bincount(_classes(train)).argmax()) for train, test in folds]
@@ -110,13 +111,15 @@ def _evaluate(cases: pl.DataFrame) -> dict[str, Any]:
     }
 
 
+def _network_name(options: Options) -> str:
+    return f"{options.structure} structure, {options.bins} bins"
+
+
 def _classes(cases: pl.DataFrame) -> Array:
     return rate_class(cases["rate"].to_numpy())
 
 
 def _boosted(train: pl.DataFrame, test: pl.DataFrame) -> Array:
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
     trees = HistGradientBoostingClassifier(
         max_iter=30, max_depth=4, l2_regularization=1, early_stopping=False, random_state=0
     )

@@ -3,16 +3,17 @@
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from operators.base import ReaderName
+from habitus.admission import Admission
 from operators.days import DAY_US, day_text, local_us
 from state.errors import InputError
 from stream.config import Config
+from stream.decode.decoder import with_keys
 from stream.decode.texts import text_keys
 from stream.engine.reader import Reader
 from stream.files.intake import Intake, Progress
@@ -34,28 +35,22 @@ class Recording:
     config: Config
     events: pl.DataFrame
     """Rows as the journal holds them, and the local `day`."""
+    links: Sequence[pl.DataFrame]
+    """The `identities` of those users. An id that is given up retires, and has no forecasts."""
     declared: pl.DataFrame
     """`user`, `friend`, and the day number `since` or null."""
     true_friends: pl.DataFrame | None
     overview: dict[str, Any]
     """What was read, and how much of it is used."""
 
-    def reader(self, name: ReaderName, models: Sequence[str], **changes: Any) -> Reader:
-        """Make a blank reader of those `models` that are on. `changes` amend tables of settings."""
-        table = self.config.table
-        amended = {section: {**table.get(section, {}), **keys} for section, keys in changes.items()}
-        operators = [model for model in models if model in self.config.engine.operators]
-        return Reader(name, Config(table | amended | {"operators": operators, "live_readers": 1}))
-
     def play(self, reader: Reader) -> Iterator[tuple[str, pl.DataFrame]]:
         """Run the whole recording through the real engine, and yield what it publishes."""
         now_us = time.time_ns() // 1000
-        if len(self.declared):
-            yield from reader.apply([file_record(now_us, frames={"friends": self.declared})])
-        for events in self.events.iter_slices(_BATCH_EVENTS):
-            yield from reader.apply([file_record(now_us, frames={"events": events})])
-            if reader.ledger.rejected:  # The models would be judged on events that they never saw.
-                raise InputError(f"cannot replay the events: {', '.join(reader.ledger.rejected)}")
+        frames = [{"identities": links} for links in self.links]
+        frames += [{"friends": self.declared}]
+        frames += [{"events": events} for events in self.events.iter_slices(_BATCH_EVENTS)]
+        for each in frames:
+            yield from reader.apply([file_record(now_us, each)])
         yield from reader.apply([file_record(now_us, at_end=True, final=True)])
 
 
@@ -68,54 +63,46 @@ def record(
 ) -> Recording:
     """Read events, and the `friends` and `true_friends` of `pair_sources`."""
     now_us, rejected = time.time_ns() // 1000, Counter[str]()
-
-    def read(events: Sequence[Source], side: Mapping[str, Source]) -> Intake:
-        intake = Intake(events, side, config, scratch, now_us, progress)
-        for rows in _frames(intake, "rejected"):
-            rejected.update(count_reasons(rows))
-        return intake
-
+    pairs = dict.fromkeys(["friends", *pair_sources], _PAIRS.to_frame())
     with tempfile.TemporaryFile() as scratch:
-        pairs = {
-            name: pl.concat(
-                [_PAIRS.to_frame(), *_frames(read([], {"friends": source}), "friends")],
-                how="diagonal",
-            )
-            for name, source in pair_sources.items()
-        }
-        intake = read(sources, {})
-        census, day_count = _census(intake)
-        users = _sample(census, day_count, most_users)
-        rows = pl.concat(
-            window.filter(pl.col("user").is_in(users.implode()))
-            for window in intake.events("Sampling")
-        )
+        for name, source in pair_sources.items():
+            listed = Intake([], {"friends": source}, config, scratch, now_us, progress)
+            pairs[name] = pl.concat([pairs[name], *_frames(listed, "friends")], how="diagonal")
+            rejected = sum(map(count_reasons, _frames(listed, "rejected")), rejected)
+        intake = Intake(sources, {}, config, scratch, now_us, progress)
+        admission = Admission(intake, config, now_us)
+        census, day_count = _census(admission.events("Counting"))
+        users = _sample(census, day_count, most_users).implode()
+        windows = Admission(intake, config, now_us).events("Sampling")
+        events = pl.concat(window.filter(pl.col("user").is_in(users)) for window in windows)
 
-    events = _without_duplicates(rows, config.settings.late_horizon.us)
+    tally = admission.tally()
+    # With no id, an event is never a duplicate, so the models see all that the baselines see.
+    events = with_keys(events.with_columns(id_key=pl.lit(0, pl.UInt64)))
     days = local_us(events["ts_us"].to_numpy(), config.settings.timezone) // DAY_US
     overview = {
         "events": len(events),
-        "users": len(users),
+        "users": events["user"].n_unique(),
         "all_events": int(census["events"].sum()),
         "all_users": len(census),
         "first_day": day_text(days.min()),
         "last_day": day_text(days.max()),
-        "duplicates": len(rows) - len(events),
-        "rejected": dict(rejected.most_common()),
+        "duplicates": tally.duplicates,
+        "rejected": dict((rejected + Counter(tally.rejected)).most_common()),
     }
-    declared = pairs.get("friends", _PAIRS.to_frame())
+    links = [rows.filter(pl.col("previous").is_in(users)) for rows in _frames(intake, "identities")]
     events = events.with_columns(day=days)
-    return Recording(config, events, declared, pairs.get("true_friends"), overview)
+    return Recording(config, events, links, pairs["friends"], pairs.get("true_friends"), overview)
 
 
 def _frames(intake: Intake, name: str) -> list[pl.DataFrame]:
     return [frames[name] for frames in intake.others if name in frames]
 
 
-def _census(intake: Intake) -> tuple[pl.DataFrame, int]:
+def _census(windows: Iterable[pl.DataFrame]) -> tuple[pl.DataFrame, int]:
     """Give each `user`'s `events` and `days` up to the end, and count the days with events."""
     parts, days = [], set[int]()
-    for window in intake.events("Counting"):
+    for window in windows:
         dated = window.select("user", day=pl.col("ts_us") // DAY_US)
         parts.append(dated.group_by("user").agg(pl.col("day").min(), events=pl.len()))
         days.update(dated["day"].unique())
@@ -133,11 +120,3 @@ def _sample(census: pl.DataFrame, day_count: int, most_users: int | None) -> pl.
     # Not the first by key: friendship and nowcasts draw their own samples from its bits.
     order = text_keys("sample/" + census["user"]).argsort()
     return census["user"].gather(order[:most_users])
-
-
-def _without_duplicates(events: pl.DataFrame, horizon_us: int) -> pl.DataFrame:
-    """Drop repeats here and not in the engine, so that baselines see what the models see."""
-    if events.select(pl.struct("user", "id").hash().n_unique()).item() < len(events):
-        since_us = pl.col("ts_us").diff().over("user", "id")
-        events = events.filter(since_us.is_null() | (since_us > horizon_us))
-    return events.with_columns(id_key=pl.lit(0, pl.UInt64))

@@ -29,7 +29,7 @@ def evaluate_sequence(
     """Score predictions made before learning, on the last 70% of transitions.
 
     `events` are in time order, and `next_actions` are their records, row for row. The result is
-    `{"missing": text}`, or else this, with accuracies from 0 to 1 and `MODELS` in that order:
+    `{"missing": statement}`, or else this, with accuracies from 0 to 1 and `MODELS` in that order:
 
         {"symbols": 69, "transitions": 42000, "scored": 29400,
          "steps": [1, 2, 3],
@@ -42,20 +42,19 @@ def evaluate_sequence(
     A path of several steps is right only if all of them are. A walk's accuracy is its exact chance
     of being right. `calibration` bins the mixture's best guesses by probability.
     """
-    if next_actions.is_empty() and len(events):
-        return {"missing": "next actions: `sequence` is not among the operators in the settings"}
     options = config.settings.section("sequence", Options)
-    symbols = next_actions["after"] if len(events) else pl.Series(dtype=pl.String)
-    sequences = lay_out(
-        events.select("user", "session", symbol=symbols), merge_repeats=options.merge_repeats
-    )
+    symbols = events.select("user", "session", symbol=next_actions["after"])
+    sequences = lay_out(symbols, merge_repeats=options.merge_repeats)
     steps, total = sequences.steps, len(sequences.rows)
     if len(steps.alphabet) < 2:
-        return {"missing": 'a second kind of action: use more types, or symbol = "type+object"'}
+        return {
+            "missing": "Next actions need a second kind of action: use more types, or "
+            'symbol = "type+object".'
+        }
     if total < LEAST_TRANSITIONS:
         return {
-            "missing": f"sequences: {LEAST_TRANSITIONS} events that follow another of the same "
-            f"user and session are needed, and there are {total}"
+            "missing": f"Next actions need {LEAST_TRANSITIONS} events that follow another of the "
+            f"same user and session, and there are {total}."
         }
 
     in_time = np.argsort(sequences.rows)

@@ -16,6 +16,7 @@ from habitus.network.sequences import lay_out
 from state.errors import InputError, SettingsError
 from state.store import Store
 from stream.config import Config, load_config
+from stream.decode.texts import spelled_id
 from stream.files.intake import Progress
 from stream.lookup import describe_user
 
@@ -150,9 +151,10 @@ def next_steps(
     if seed < 0:
         raise SettingsError(f"seed: expected 0 or more, got {seed}")
     origin = Origin(events, state, load_config(config), Thresholds(max_order, min_support))
-    recent = (
-        [after] if isinstance(after, str) and after else list(after) or origin.recent(str(user))
-    )
+    if user is not None:
+        recent = origin.recent(spelled_id(str(user)))
+    else:
+        recent = [after] if isinstance(after, str) else list(after)
     start = walks.start_of(origin.network, recent)
     if sample is None:
         paths = walks.likeliest(origin.network, start, steps, top)

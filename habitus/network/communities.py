@@ -4,18 +4,20 @@ from collections.abc import Callable, Iterable
 from math import inf
 from typing import Any
 
-import infomap
 import networkx as nx
 import numpy as np
 import polars as pl
 
 from habitus.network.graph import Network
+from habitus.network.ranks import steady_sum
 from state.arrays import Array
 
 SEED = 1
 
 
 def _infomap(network: Network) -> Array:
+    import infomap  # It is under the GPL, so the other methods must work without it.
+
     modules = infomap.run(network.links(), directed=True, two_level=True, seed=SEED).modules()
     return np.array([modules[node] for node in range(network.size)])
 
@@ -49,8 +51,9 @@ def memberships(nodes: pl.DataFrame, method: str) -> pl.DataFrame:
     """List each community's actions, with their `nodes` and the `share` of their PageRank there."""
     return (
         nodes.group_by("action", community=method)
-        .agg(nodes=pl.len(), share=pl.sum("pagerank"))
-        .select("community", "action", "nodes", pl.col("share") / pl.sum("share").over("action"))
+        .agg(nodes=pl.len(), share=steady_sum(pl.col("pagerank")))
+        .with_columns(pl.col("share") / steady_sum(pl.col("share")).over("action"))
+        .select("community", "action", "nodes", "share")
         .sort("community", "action")
     )
 

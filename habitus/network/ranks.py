@@ -66,7 +66,7 @@ def node_ranks(network: Network) -> pl.DataFrame:
 
 def action_ranks(higher: pl.DataFrame, first: pl.DataFrame) -> pl.DataFrame:
     """Sum both networks' ranked nodes by action, and set them side by side, the best first."""
-    sums = pl.col(measure.__name__ for measure in MEASURES).sum()
+    sums = steady_sum(pl.col(measure.__name__ for measure in MEASURES))
     return (
         higher.group_by("action")
         .agg(sums)
@@ -74,6 +74,11 @@ def action_ranks(higher: pl.DataFrame, first: pl.DataFrame) -> pl.DataFrame:
         .with_columns(pagerank_change=pl.col("pagerank") - pl.col("first_order_pagerank"))
         .sort(-pl.col("pagerank"), "action")
     )
+
+
+def steady_sum(scores: pl.Expr) -> pl.Expr:
+    """Add up in rising order. The order of a plain sum, and so its last bit, varies by run."""
+    return scores.sort().cum_sum().last()
 
 
 def _inflow(network: Network, weights: Array | None = None) -> sparse.csr_array:

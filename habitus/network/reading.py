@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
+from habitus.admission import Admission
 from habitus.network.sequences import Steps, from_runs
 from operators.sequence import Transitions
 from operators.sequence.options import Options
@@ -41,31 +41,19 @@ def read_events(
     columns = [
         *(text.cast(pl.Categorical).alias(name) for name, text in texts.items()),
         pl.col("session_key").replace(0, None).alias("session"),
-        pl.struct("user", "id").hash().alias("key"),
-        pl.col("ts_us"),
     ]
     with tempfile.TemporaryFile() as scratch:
-        intake = Intake(sources, {}, config, scratch, time.time_ns() // 1000, progress, group=by)
-        windows = [window.select(columns) for window in intake.events("Ordering")]
+        now_us = time.time_ns() // 1000
+        intake = Intake(sources, {}, config, scratch, now_us, progress, group=by)
+        admission = Admission(intake, config, now_us)
+        windows = [window.select(columns) for window in admission.events("Ordering")]
     if not windows:
         raise InputError("there are no events to build a network from")
     events = pl.concat(windows)
     if by and events["group"].null_count() == len(events):
         raise InputError(f"no event has a value for {by!r} to be grouped by")
-    kept = _first_deliveries(events, config.settings.late_horizon.us).drop("key", "ts_us")
-    duplicates, rejected = len(events) - len(kept), intake.rows_read - len(events)
-    return Reading(kept, options.merge_repeats, duplicates, rejected)
-
-
-def _first_deliveries(events: pl.DataFrame, horizon_us: int) -> pl.DataFrame:
-    keys = np.sort(events["key"].to_numpy())
-    suspect = events["key"].is_in(pl.Series(keys[1:][keys[1:] == keys[:-1]]).implode())
-    again = (
-        events.with_row_index()
-        .filter(suspect)
-        .filter(pl.col("ts_us").diff().over("key") <= horizon_us)
-    )
-    return events.filter(~pl.row_index().is_in(again["index"].implode()))
+    tally = admission.tally()
+    return Reading(events, options.merge_repeats, tally.duplicates, sum(tally.rejected.values()))
 
 
 def stored_steps(store: Store, max_order: int) -> Steps:

@@ -2,24 +2,19 @@
 
 from typing import Any
 
-from operators.base import World
+from habitus.rates import stored_rates
 from operators.rate import Rate
 from operators.settings import Behavior
 from state.store import Store
 from stream.config import Config
-from stream.engine.stored import stored_config, stored_tables
+from stream.engine.stored import stored_config
 
 
 def overdue_rows(store: Store, limit: int) -> list[dict[str, Any]]:
-    """List the most overdue users, loading only the names and the rate operator's tables."""
+    """List the most overdue users: nobody, if rates are off."""
     if Rate.name not in stored_config(store).engine.operators:
         return []
-
-    def declare(world: World) -> Rate:
-        world.scope.add(world.users)
-        return Rate(world)
-
-    return stored_tables(store, declare).overdue(limit).to_dicts()
+    return stored_rates(store).overdue(limit).to_dicts()
 
 
 def behavior_columns(config: Config) -> dict[str, list[str]]:

@@ -135,6 +135,8 @@ def test_duplicates_and_bad_rows_are_counted():
         ]
     )["input"]
     assert (read["events"], read["duplicates"], read["rejected"]) == (12, 3, {"bad ts": 1})
+    read = evaluate(visits(2100, 1).with_columns(type="user"), config={"operators": []})["input"]
+    assert (read["events"], read["rejected"]) == (2000, {"too many types": 100})
 
 
 def test_bad_input_names_its_cause():
@@ -142,8 +144,6 @@ def test_bad_input_names_its_cause():
         evaluate(visits().clear())
     with pytest.raises(InputError, match="friend"):
         evaluate(visits(), true_friends=pl.DataFrame({"user": ["a"]}))
-    with pytest.raises(InputError, match="too many types"):
-        evaluate(visits(2100, 1).with_columns(type="user"))
     with pytest.raises(SettingsError, match=r"activity\.model"):
         evaluate(visits(), config={"activity": {"model": "gp"}})
 

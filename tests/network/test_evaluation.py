@@ -11,8 +11,8 @@ from stream.config import Config
 from tests.network.samples import START_S, events_of
 
 
-def evaluate(events, **settings):
-    settings = {"operators": ["sequence"]} | settings
+def evaluate(events):
+    settings = {"operators": ["sequence"]}
     records = habitus.run(events, config=settings).next_action
     events = events.with_columns(ts_us=pl.col("ts") * 1_000_000, session=None)
     return json.loads(json.dumps(evaluate_sequence(events, records, Config(settings))))
@@ -39,13 +39,6 @@ def test_nothing_is_predicted_from_its_own_future():
     assert result["accuracy"]["HON argmax"][0] == result["accuracy"]["first-order walk"][0] == 0
 
 
-@pytest.mark.parametrize(
-    ("sequence", "operators", "cause"),
-    [
-        ("abc", ["sequence"], "there are 2"),
-        ("aaa", ["sequence"], "second kind"),
-        ("ab", [], "not among"),
-    ],
-)
-def test_too_little_is_said_plainly(sequence, operators, cause):
-    assert cause in evaluate(events_of(sequence), operators=operators)["missing"]
+@pytest.mark.parametrize(("sequence", "cause"), [("abc", "there are 2"), ("aaa", "second kind")])
+def test_too_little_is_said_plainly(sequence, cause):
+    assert cause in evaluate(events_of(sequence))["missing"]
