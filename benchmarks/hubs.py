@@ -33,8 +33,8 @@ from stream.files import runner
 from stream.files.outputs import Frames
 from stream.scoring.history import History
 from stream.scoring.registry import Registry
+from stream.scoring.samples import labelled_periods
 from stream.scoring.subject import Subject
-from stream.scoring.train import labelled_periods
 from stream.scoring.trial import Trial, answers
 
 _SEEDS = (0, 1, 2)
@@ -135,7 +135,8 @@ def memory(*sizes: str) -> None:
     with _campus_state(campus, **settings) as (store, folder):
         report = scoring.train("grade", state=folder)
         version = Registry(store).lineage("grade").serving
-        fits = {f: (0, Registry(store).weights("grade", version, f)) for f in version.known_days}
+        fits = (version.trial, version.final)
+        weights = {fit.name: Registry(store).weights("grade", version, fit) for fit in fits}
     for users in map(int, sizes or ("10000", "100000")):
         campus = habitus.simulate(users, 63)
         events = pl.concat(
@@ -146,7 +147,7 @@ def memory(*sizes: str) -> None:
             _state(events, settings, context=campus.context, **side) as (store, folder),
             ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
         ):
-            Registry(store).add(report, version.layout, fits, None)
+            Registry(store).add(report, *fits, weights, None)
             print(process.submit(_timed_scoring, folder).result(), flush=True)
 
 

@@ -15,18 +15,20 @@ def train(
     *,
     state: str | Path,
     config: Settings = None,
+    before: str | None = None,
     ablate: bool = False,
     seed: int | None = None,
 ) -> Report:
     """Fit HUBS to what `state` holds, register it as a new version, and report how it did.
 
+    With `before`, it learns only from what was known when that term began, so it can score it.
     Settings that `config` lacks are those that the state was built with.
     """
     from stream.scoring import train as job
 
     settings = load_config(config)
     with existing_store(state, settings) as store:
-        return job.train(store, settings, task, ablate=ablate, seed=seed)
+        return job.train(store, settings, task, before=before, ablate=ablate, seed=seed)
 
 
 def score(

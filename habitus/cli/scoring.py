@@ -32,6 +32,9 @@ _WORST_GROUPS = 12
 def train(
     task: TaskName,
     state: options.State,
+    before: Annotated[
+        str | None, typer.Option(metavar="TERM", help="Learn only from the terms before this one.")
+    ] = None,
     ablate: Annotated[
         bool, typer.Option("--ablate", help="Also try the paper's variants.")
     ] = False,
@@ -44,7 +47,9 @@ def train(
 
     settings = options.read_config(config)
     with existing_store(state, settings) as store, display.progress_bar() as progress:
-        report = job.train(store, settings, task, ablate=ablate, seed=seed, progress=progress)
+        report = job.train(
+            store, settings, task, before=before, ablate=ablate, seed=seed, progress=progress
+        )
     if json:
         display.show_json(report)
     else:

@@ -5,8 +5,9 @@ Each module reads only those before it:
 * `threads`: a limit of one.
 * `record`: what is known of a period, as plain arrays and frames.
 * `sdne`: the embedding of the friendship graph.
-* `encoding`: from a record, as it stood on a day, to tensors.
+* `encoding`: the inputs, and the scalers and vocabularies that make them.
 * `summary`: a period's days as a few numbers, for linear models and trees.
+* `view`: from a record, as it stood on a day, to inputs.
 * `network`: the paper's network.
 * `calibration`: intervals and probabilities from out-of-sample errors.
 * `linear`: the model whose residual the network fits.

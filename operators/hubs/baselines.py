@@ -44,7 +44,8 @@ def baselines(
             ensemble.HistGradientBoostingRegressor(max_bins=63, random_state=seed, **boosting),
         )
     for name, rival in zip(("linear", "random forest", "gradient boosting"), rivals, strict=True):
-        steps = pipeline.make_pipeline(preprocessing.StandardScaler(), rival)
+        widen = preprocessing.FunctionTransformer(_by_past if name == "linear" else None)
+        steps = pipeline.make_pipeline(widen, preprocessing.StandardScaler(), rival)
         if target.classes:
             chances = steps.fit(rows, outcomes.argmax(1)).predict_proba(asked_rows)
             predicted[name] = chances * class_lifts(chances)
@@ -60,3 +61,8 @@ def baselines(
 
 def _rows(model: Model, inputs: Inputs) -> Array:
     return np.column_stack([model.summary(inputs), inputs.past_count > 0]).astype(float)
+
+
+def _by_past(rows: Array) -> Array:
+    """Give those with a past outcome slopes of their own, as trees can do unaided."""
+    return np.hstack([rows, rows[:, :-1] * rows[:, -1:]])

@@ -66,7 +66,11 @@ class Calibration(msgspec.Struct, frozen=True):
             return cls(float(shares[0]), float(shares[1]), float(shares[2]), lifts=lifts)
         # The network adds to the linear model, and the forest takes a part of its place.
         moves, wanted = np.hstack([network, forest - linear]), (outcomes - linear)[:, 0]
-        added, taken = map(float, optimize.lsq_linear(moves, wanted, (0, 1), "bvls").x)
+        # Newcomers' errors are often far larger, and would drown what the others show.
+        noise = np.bincount(kind := is_new.astype(int), np.abs(wanted))[kind] + 1e-9
+        weights = np.bincount(kind)[kind] / noise
+        best = optimize.lsq_linear(moves * weights[:, None], wanted * weights, (0, 1), "bvls")
+        added, taken = map(float, best.x)
         predicted = parts[:, 0] @ [1 - taken, added, taken]
         errors = outcomes[:, 0] - predicted
         size = ErrorSize.fit(predicted, errors, is_new)

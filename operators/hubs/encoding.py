@@ -1,4 +1,4 @@
-"""From a record, as it stood after some days, to tensors. Training and scoring both come here."""
+"""A model's inputs, and the scalers and vocabularies that make them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -6,13 +6,10 @@ from typing import NamedTuple, Self
 import msgspec
 import numpy as np
 import polars as pl
-import torch
 from scipy import sparse
 from torch import Tensor
 
-from operators.days import weekday
-from operators.hubs.record import Labelled, Record
-from operators.hubs.sdne import Sdne, neighbours
+from operators.hubs.record import Labelled
 from state.arrays import Array
 
 PAST_TERMS = 8
@@ -21,6 +18,8 @@ CALENDAR_COLUMNS = 8
 _MOST_ATTRIBUTES, _MOST_CATEGORIES = 64, 32
 _FEWEST_USERS = 5  # A rarer category teaches nothing, and could point to a person.
 _FEWEST_DAYS = 2
+_MOST_GROUPS = 256
+_LEAST_EXPLAINED = 0.2  # The share of the variance in behaviour at which groups become peers.
 _FARTHEST_DEVIATIONS = 5.0
 _LARGEST = 1e15
 
@@ -49,6 +48,8 @@ class Inputs(NamedTuple):
     """[user, column]: S of equation 15."""
     company: Tensor
     """[user, column]: how many friends there are, and how often they show each behaviour."""
+    peers: Tensor
+    """[user, column]: the habits of the user's peers, or one zero if there are no peer groups."""
 
     def only(self, rows: Tensor | slice) -> "Inputs":
         return Inputs(*(part[rows] for part in self))
@@ -145,6 +146,8 @@ class Encoding(msgspec.Struct, frozen=True):
     """What each column of the behaviours is divided by. Idle days stay zero."""
     limits: list[float]
     profile: list[Attribute]
+    peers: str
+    """The attribute, such as a course, within which habits are compared. It is often none."""
     context: list[Attribute]
     target: Target
     social: bool
@@ -165,12 +168,14 @@ class Encoding(msgspec.Struct, frozen=True):
             for t in terms
         )
         context = pl.concat(term.record.context for term in terms)
+        profile = Attribute.fit_all(profiles, "user", _FEWEST_USERS)
         return cls(
             list(terms[0].record.widths),
             list(terms[0].record.sums),
             units,
             limits,
-            Attribute.fit_all(profiles, "user", _FEWEST_USERS),
+            profile,
+            _peer_attribute(terms, [each.name for each in profile if each.categories]),
             Attribute.fit_all(context, "day", _FEWEST_DAYS) if uses_context else [],
             Target.fit(pl.concat(term.outcomes for term in terms), min_max=min_max),
             social,
@@ -198,81 +203,47 @@ class Encoding(msgspec.Struct, frozen=True):
         return np.vstack([np.repeat(behaviors, self.widths, 0), behaviors])
 
 
-class View:
-    """All users after the first `days` days of a period. Nothing later is looked at.
+def occurrences(day: sparse.csr_array, widths: Sequence[int]) -> sparse.csr_array:
+    """Return [user, behaviour]: 1 where it occurred on the day."""
+    return (abs(day) @ sparse.csr_array(np.repeat(np.eye(len(widths)), widths, 0))).sign()
 
-    Days beyond the record, like days on which nobody had an event, count as missing.
+
+def peer_groups(facts: pl.DataFrame, name: str, users: int) -> Array:
+    """Number the users by their value of an attribute, even one that training never saw.
+
+    Group 0 has those whose value is rare or missing.
     """
+    facts = facts.filter(name=name)
+    values = pl.Enum(_commonest(facts["value"], _FEWEST_USERS, _MOST_GROUPS))
+    codes = facts["value"].cast(values, strict=False).to_physical().cast(pl.Int64).fill_null(-1)
+    groups = np.zeros(users, np.int64)
+    groups[facts["user"].to_numpy()] = codes + 1
+    return groups
 
-    def __init__(self, encoding: Encoding, sdne: Sdne, record: Record, days: int) -> None:
-        self._encoding, self._sdne, self._length = encoding, sdne, days
-        self._days = record.days[:days]
-        users = len(record.keys)
 
-        facts = record.profiles_after(days)
-        has_profile = np.isin(np.arange(users), facts["user"].to_numpy())[:, None]
-        profile = [attribute.columns(facts, "user", users) for attribute in encoding.profile]
-        self._profile = np.hstack([has_profile, *profile], dtype=np.float32)
-        self._context, self._circumstances = self._day_context(record)
-        self._past, self._past_count = self._past_outcomes(record.past_after(days), users)
+def _peer_attribute(terms: Sequence[Labelled], names: Sequence[str]) -> str:
+    """Name the attribute that most decides which behaviours users show, if one does.
 
-        friends = record.friends(record.last_day(days))
-        friends = friends if encoding.social else sparse.csr_array(friends.shape, dtype=np.float32)
-        self._neighbours = neighbours(friends, record.keys)
-        self._company = self._friends_habits(friends)
+    Each course, say, has its own activities and deadlines, and they move from term to term.
+    """
+    explained = dict.fromkeys(names, 0.0) | {"": _LEAST_EXPLAINED}
+    for term in terms if names else ():
+        record, facts = term.record, term.record.profiles_after(len(term.record.days))
+        shown = (occurrences(day[term.users], record.widths).toarray() for day in record.days)
+        rates = np.sqrt(sum(shown))
+        for name in names:
+            groups = peer_groups(facts, name, len(record.keys))[term.users]
+            explained[name] += _explained_share(rates[groups > 0], groups[groups > 0]) / len(terms)
+    return max(explained, key=explained.__getitem__)
 
-    def inputs(self, users: Array) -> Inputs:
-        encoding, width = self._encoding, sum(self._encoding.widths)
-        days = np.zeros((len(users), self._length, width + len(encoding.widths)), np.float32)
-        for number, day in enumerate(self._days):
-            days[:, number, :width] = day[users].toarray()
-        raw, occurred = days[..., :width], days[..., width:]
-        occurred[:] = (raw != 0) @ encoding.owners[:width] > 0
-        limits = np.array(encoding.limits, np.float32)
-        raw[:] = raw.clip(-limits, limits) / np.array(encoding.units, np.float32)
-        with torch.no_grad():
-            embedding = self._sdne(self._neighbours[users])
-        return Inputs(
-            torch.from_numpy(self._profile[users]),
-            torch.from_numpy(days),
-            torch.from_numpy(self._context).expand(len(users), -1, -1),
-            torch.from_numpy(self._circumstances.T @ occurred).flatten(1),
-            torch.from_numpy(self._past[users]),
-            torch.from_numpy(self._past_count[users]),
-            embedding,
-            torch.from_numpy(self._company[users]),
-        )
 
-    def _day_context(self, record: Record) -> tuple[Array, Array]:
-        """Return each day's context, and its centred weights for covariances with the context."""
-        has_data = np.zeros((self._length, 1), np.float32)
-        has_data[: len(self._days), 0] = [day.nnz > 0 for day in self._days]
-        weekdays = np.eye(7)[[weekday(record.first_day + n) for n in range(self._length)]]
-        weekdays *= self._encoding.uses_context
-        facts = record.context.with_columns(pl.col("day") - record.first_day)
-        facts = facts.filter(pl.col("day") < len(self._days))
-        given = [each.columns(facts, "day", self._length) for each in self._encoding.context]
-        circumstances = np.hstack([weekdays[:, 5:].sum(1, keepdims=True), *given])
-        share = has_data / max(has_data.sum(), 1)
-        weights = share * (circumstances - share.T @ circumstances)
-        return np.hstack([has_data, weekdays, *given], dtype=np.float32), weights.astype(np.float32)
-
-    def _past_outcomes(self, past: pl.DataFrame, users: int) -> tuple[Array, Array]:
-        past = past.group_by("user").tail(PAST_TERMS)
-        past = past.with_columns(term=pl.int_range(pl.len()).over("user"))
-        target, user = self._encoding.target, past["user"].to_numpy()
-        outcomes = np.zeros((users, PAST_TERMS, target.width), np.float32)
-        outcomes[user, past["term"].to_numpy()] = target.columns(past["value"])
-        return outcomes, np.bincount(user, minlength=users)
-
-    def _friends_habits(self, friends: sparse.csr_array) -> Array:
-        owners = sparse.csr_array(self._encoding.owners[: sum(self._encoding.widths)])
-        days_shown = np.zeros((friends.shape[0], owners.shape[1]))
-        for day in self._days if friends.nnz else ():
-            days_shown[(abs(day) @ owners).nonzero()] += 1
-        count = friends.sum(1)[:, None]
-        shares = friends @ days_shown / np.maximum(count * self._context[:, 0].sum(), 1)
-        return np.hstack([count > 0, np.log1p(count), shares], dtype=np.float32)
+def _explained_share(rows: Array, groups: Array) -> float:
+    """Return the share of variance that lies between groups, less what chance would put there."""
+    parts = [rows[groups == group] for group in np.unique(groups)]
+    if not 1 < len(parts) < len(rows):
+        return 0.0
+    within = sum(len(part) * part.var(0).sum() for part in parts) / (len(rows) - len(parts))
+    return float(1 - (within + 1e-9) / (rows.var(0).sum() + 1e-9))
 
 
 def _commonest(texts: pl.Series, fewest: int, most: int) -> list[str]:

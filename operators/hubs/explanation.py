@@ -1,5 +1,7 @@
 """What moved a score away from that of a user who is average in everything.
 
+Where there are peer groups, that user behaves like the average peer.
+
 These are integrated gradients (Sundararajan, Taly and Yan, 2017) with one step, at the midpoint.
 A forest has no gradient, so each summary column gets the slope that yields its path credits.
 """
@@ -38,10 +40,10 @@ def explain(model: Model, inputs: Inputs, classes: Array | None) -> Effects:
         "days": inputs.context[..., :1],
         "past": (torch.arange(inputs.past.shape[1]) < inputs.past_count[:, None])[..., None],
     }
-    changes = {
-        name: (getattr(inputs, name) - usual[stage]) * exists.get(name, 1)
-        for name, usual in model.usual.items()
-    }
+    usual = {name: means[stage] for name, means in model.usual.items()}
+    if model.outline.encoding.peers:
+        usual["days"] = inputs.peers[:, None, : inputs.days.shape[2]]
+    changes = {name: (getattr(inputs, name) - usual[name]) * exists.get(name, 1) for name in usual}
     halfway = {
         name: (getattr(inputs, name) - change / 2).requires_grad_()
         for name, change in changes.items()

@@ -11,12 +11,13 @@ from scipy import special
 from torch import Tensor, nn
 
 from operators.hubs.calibration import Calibration
-from operators.hubs.encoding import Encoding, Inputs, Target, View
+from operators.hubs.encoding import Encoding, Inputs, Target
 from operators.hubs.forest import Forest
 from operators.hubs.network import Network, Variant
 from operators.hubs.record import Record
 from operators.hubs.sdne import SIZE, Sdne
 from operators.hubs.summary import Summary
+from operators.hubs.view import View
 from operators.settings import Risk
 from state.arrays import Array
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 from scipy import sparse
 
@@ -52,6 +53,10 @@ class Labelled:
     users: Array
     outcomes: pl.Series
     """Numbers for a regression, and texts for a classification."""
+
+    @property
+    def keys(self) -> Array:
+        return np.take(self.record.keys, self.users)
 
     def only(self, rows: Array) -> "Labelled":
         return Labelled(self.record, self.users[rows], self.outcomes.filter(rows))

@@ -11,12 +11,14 @@ _HALF_LIVES = 4  # In the recent mean, the first day seen counts a sixteenth as 
 _PRIOR_DAYS = 0.25
 _COMPRESSION = 20.0  # Means are on a log scale from about one usual day in twenty.
 _TOTAL_COMPRESSION = 5.0
+_WEEK_DAYS = 7
+_PAST_GROUPS = 4
 
 
 class Summary:
     """Columns come in groups, and a ridge model gives each group its own penalty.
 
-    The last three groups are the past outcomes. The row is differentiable, for explanations.
+    The last groups are the past outcomes. The row is differentiable, for explanations.
     """
 
     def __init__(self, encoding: Encoding) -> None:
@@ -27,17 +29,27 @@ class Summary:
         # All events, and all values, each in their own units: the whole of what a user spent, say.
         totals = np.diag(encoding.units) @ np.eye(2)[np.array(encoding.sums, int)]
         self._totals = torch.tensor(totals / totals.sum(0).clip(1e-30), dtype=torch.float32)
-        habits = [width, behaviors, behaviors] * 3 + [width, 1, 1, 1, 1]
+        habits = [width, behaviors, behaviors] * 3 + [width]
         others = [*encoding.profile_widths, *encoding.reaction_widths, 2 + behaviors]
-        sizes = [*habits, *others, *[encoding.target.width] * 3]
+        sizes = [*habits, *[1] * 8, *others, *[encoding.target.width] * _PAST_GROUPS]
         self.groups: Array = np.repeat(np.arange(len(sizes)), sizes)
-        self.without_past: Array = self.groups < len(sizes) - 3
+        self.without_past: Array = self.groups < len(sizes) - _PAST_GROUPS
 
     def __call__(self, inputs: Inputs) -> Tensor:
-        length = inputs.days.shape[1]
+        days, has_data = inputs.days, inputs.context[..., 0]
+        habits, usual = self.habits(days, has_data), mean_outcome(inputs)
+        # A past outcome says less of someone who has stopped coming.
+        presence = habits[:, self._width : days.shape[2]].mean(1, keepdim=True)
+        past = [last_outcome(inputs), usual, (usual - self._zero_outcome).asinh(), presence * usual]
+        others = [inputs.profile, inputs.reactions, inputs.company]
+        return torch.cat([habits - inputs.peers, self._volumes(days, has_data), *others, *past], 1)
+
+    def habits(self, days: Tensor, has_data: Tensor) -> Tensor:
+        """Describe each behaviour. The first columns are the mean of the days."""
+        length = days.shape[1]
         recency = 0.5 ** (torch.arange(length).flip(0) * _HALF_LIVES / length)
-        weights = inputs.context[:, None, :, 0] * torch.stack([torch.ones(length), recency])
-        means = weights / weights.sum(2, keepdim=True).clamp(min=1e-9) @ inputs.days
+        weights = has_data[:, None] * torch.stack([torch.ones(length), recency])
+        means = weights / weights.sum(2, keepdim=True).clamp(min=1e-9) @ days
         vectors, shares = means[..., : self._width], means[..., self._width :]
         pooled = vectors @ self._owners / self._owners.sum(0)
         mean, recent = torch.cat([means, pooled], 2).unbind(1)
@@ -45,12 +57,21 @@ class Summary:
         # drawn a little towards the usual, which is 1.
         prior = _PRIOR_DAYS / length
         intensity = (vectors[:, 0] + prior) / (shares[:, 0] @ self._owners.T + prior)
-        habits = [mean, torch.asinh(_COMPRESSION * mean), recent - mean, intensity.asinh()]
-        totals, usual = vectors[:, 0] @ self._totals, mean_outcome(inputs)
-        habits += [totals, torch.asinh(_TOTAL_COMPRESSION * totals)]
-        past = [last_outcome(inputs), usual, torch.asinh(usual - self._zero_outcome)]
-        others = [inputs.profile, inputs.reactions, inputs.company]
-        return torch.cat([*habits, *others, *past], 1)
+        return torch.cat([mean, (_COMPRESSION * mean).asinh(), recent - mean, intensity.asinh()], 1)
+
+    def _volumes(self, days: Tensor, has_data: Tensor) -> Tensor:
+        """Describe all behaviours together.
+
+        The largest day and the median week tell a steady level from a burst that will not recur.
+        """
+        totals, has_data = days[..., : self._width] @ self._totals, has_data[..., None]
+        mean = totals.sum(1) / has_data.sum(1).clamp(min=1)
+        sums, counts = (
+            each.unfold(1, min(_WEEK_DAYS, days.shape[1]), 1).sum(3) for each in (totals, has_data)
+        )
+        weeks = (sums / counts.clamp(min=1)).where(counts > 0, torch.nan)
+        median = weeks.nanmedian(1).values.nan_to_num()
+        return torch.cat([mean, (_TOTAL_COMPRESSION * mean).asinh(), totals.amax(1), median], 1)
 
 
 def last_outcome(inputs: Inputs) -> Tensor:

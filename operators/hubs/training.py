@@ -23,7 +23,7 @@ Progress = Callable[[float], None]
 
 BATCH_SIZE = 128
 _LEARNING_RATE, _WEIGHT_DECAY, _PATIENCE = 2e-3, 0.1, 3
-_FOLDS = 5
+_FEWEST_FOLDS = 3
 _TREES, _TREES_AT_OBSERVE_DAYS = 24, 128
 _FOCUS = 2  # γ of equation 22.
 _STAGE_RATIOS = (1 / 32, 1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 3 / 2, 2, 3, 4, 8, 16)
@@ -63,10 +63,8 @@ def fit(
                     nn.init.zeros_(weight)
         main = model.outline.stages.index(observe_days)
         # A user's samples share a fold, or the network could recognise them.
-        _, user = np.unique(
-            np.concatenate([term.record.keys[term.users] for term in terms]), return_inverse=True
-        )
-        fold = torch.randperm(int(user.max()) + 1)[user] % _FOLDS
+        _, user = np.unique(np.concatenate([term.keys for term in terms]), return_inverse=True)
+        fold = torch.randperm(int(user.max()) + 1)[user] % max(settings.members, _FEWEST_FOLDS)
         for number, member in enumerate(model.members):
             epoch = _fit_member(
                 member,

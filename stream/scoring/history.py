@@ -1,6 +1,7 @@
 """The daily reader's committed state, read as the past."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -17,12 +18,12 @@ from state.arrays import Array
 from state.errors import StateError
 from state.scope import Scope
 from state.store import Store
-from state.tables import Document, Names, Reach
+from state.tables import Document, Reach, Rows
 from stream.config import Config
 from stream.engine.identities import Identities
 from stream.engine.ledger import Ledger
 from stream.engine.population import Population
-from stream.engine.stored import Setup
+from stream.engine.stored import stored_config, stored_tables, stored_users
 
 
 class History:
@@ -33,29 +34,15 @@ class History:
 
     def __init__(self, store: Store, config: Config) -> None:
         self._store = store
-        scope = Scope("daily")
-        setup = scope.add(Document("setup", Setup()))
-        ledger = scope.add(Document("gate.ledger", Ledger()))
-        scope.load(store)
+        self.settings = settings = Config(stored_config(store).table | config.table).settings
+        ledger, types = stored_tables(
+            store, self._declare, needs="features", settings=settings, reach=Reach(history=True)
+        )
         if not ledger.value.open_day:
             raise StateError("the state has no closed day yet; run or send some events first")
-        if "features" not in setup.value.operators:
-            raise StateError("operators: scores need state that was built with features on")
-        self.settings = settings = Config(setup.value.table | config.table).settings
         self.last_day = ledger.value.open_day - 1
         """The last day that has closed."""
-
-        scope = Scope("daily")
-        self.users, self._types = scope.add(Names("users")), scope.add(Names("types"))
-        world = World(settings, scope, self.users, self._types)
-        features = Features(World(settings, Scope("daily"), self.users, self._types))
-        scope.settings = features.world.scope.settings | {"timezone": settings.timezone}
-        scope.add(features.types)
-        self.attributes, self._population = Attributes(world), Population(world)
-        self._graph, self._declared = Graph(world), Declared(world).shared()
-        self._identities = Identities(world)
-        scope.load(store, Reach(history=True))
-        self._first_days = features.types["first_day"]
+        self._first_days = types["first_day"]
         self.first_day = max(
             int(self._first_days.min(initial=self.last_day)),
             self.last_day + 1 - settings.history.days,
@@ -123,12 +110,20 @@ class History:
 
     def erased_since(self) -> list[str]:
         """Name the users whose codes have been freed since this was loaded."""
-        scope = Scope("daily")
-        now = scope.add(Names("users"))
-        scope.load(self._store)
-        then = self.users.keys
+        then, now = self.users.keys, stored_users(self._store)
         changed = (then != 0) & (then != np.resize(now.keys, len(then)))
         return self.users.texts(np.flatnonzero(changed)).to_list()
+
+    def _declare(self, world: World) -> tuple[Document[Ledger], Rows]:
+        scope = world.scope
+        self.users, self._types = scope.add(world.users), scope.add(world.types)
+        self.attributes, self._population = Attributes(world), Population(world)
+        self._graph, self._declared = Graph(world), Declared(world).shared()
+        self._identities = Identities(world)
+        # Its events are too many to load, so it is declared in a scope that is thrown away.
+        features = Features(replace(world, scope=(unloaded := Scope(scope.name))))
+        scope.settings = unloaded.settings | {"timezone": world.settings.timezone}
+        return scope.add(Document("gate.ledger", Ledger())), scope.add(features.types)
 
     def _cells(self, days: range) -> Iterator[dict[str, Array]]:
         for day in days:

@@ -70,6 +70,11 @@ class Labels(ABC):
         """List those of which a day is kept and has closed, oldest first."""
         return self._terms(self.history.first_day, self.history.last_day)
 
+    def labelled(self, before: Period | None = None) -> list[Period]:
+        """List the periods that have outcomes: all, or those known when `before` began."""
+        known = (p for p in self.periods() if not before or p.known_day < before.days.start)
+        return [period for period in known if len(self.outcomes(period))]
+
     def named(self, name: str) -> Period:
         settings = self.history.settings
         if term := term_named(settings, name):

@@ -10,9 +10,8 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from state.scope import Scope
 from state.store import Changes, Store
-from state.tables import Names
+from stream.engine.stored import stored_users
 from stream.scoring.shelf import Shelf
 
 _KEPT_RANKS = 1000
@@ -85,10 +84,7 @@ def erase_scores(store: Store, user: str) -> None:
 
     def erase(scorings: dict[str, _Scoring], changes: Changes) -> None:
         scored = list({key.decode() for name in _buckets(scorings) for key in shelf.fetch(name)})
-        scope = Scope("daily")
-        known = scope.add(Names("users"))
-        scope.load(store)
-        _erase([user, *compress(scored, known.find(scored) < 0)], scorings, changes)
+        _erase([user, *compress(scored, stored_users(store).find(scored) < 0)], scorings, changes)
 
     shelf.change(erase)
 

@@ -10,7 +10,7 @@ from state.store import Changes, Store
 from stream.scoring.report import Figure, Report
 from stream.scoring.shelf import Shelf
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 _KEPT_VERSIONS = 10
 
 
@@ -24,20 +24,31 @@ class Layout(msgspec.Struct):
     """The settings named no behaviours, so each event type became one."""
 
 
-class Version(msgspec.Struct):
-    """It has two fits: `trial`, which has not seen the held-out samples, and `final`."""
+class Fit(msgspec.Struct):
+    """One set of weights."""
 
+    name: str
+    known_day: int
+    """The day on which the last outcome that it learnt from became known."""
+    layout: Layout
+
+
+class Version(msgspec.Struct):
     number: int
     format: int
-    layout: Layout
+    trial: Fit
+    """It has not seen the held-out samples."""
+    final: Fit
     observe_days: int
-    known_days: dict[str, int]
-    """For each fit, the day on which the last outcome that it learnt from became known."""
     metric: str
     held_out: str
     hubs: Figure
     best_baseline: Figure
     baseline_was_better: bool
+
+    @property
+    def layout(self) -> Layout:
+        return self.final.layout
 
 
 class Lineage(msgspec.Struct):
@@ -45,7 +56,7 @@ class Lineage(msgspec.Struct):
     promotions: list[int] = []
     """The last one serves, and rolling back removes it."""
     revision: int = 0
-    """Rises whenever another version begins to serve."""
+    """Rises whenever a version is added or begins to serve, as scores may then change."""
 
     @property
     def serving(self) -> Version:
@@ -68,16 +79,16 @@ class Registry:
     def lineage(self, task: str) -> Lineage:
         return _trained(self.lineages(), task)
 
-    def weights(self, task: str, version: Version, fit: str) -> bytes:
-        found = self._shelf.fetch(_bucket(task, version.number), [fit.encode()])
+    def weights(self, task: str, version: Version, fit: Fit) -> bytes:
+        found = self._shelf.fetch(_bucket(task, version.number), [fit.name.encode()])
         if version.format != MODEL_FORMAT or not found:
             raise StateError(f"version {version.number} of {task} cannot be read; train it again")
-        return found[fit.encode()]
+        return found[fit.name.encode()]
 
     def add(
-        self, report: Report, layout: Layout, fits: dict[str, tuple[int, bytes]], beaten: int | None
+        self, report: Report, trial: Fit, final: Fit, weights: dict[str, bytes], beaten: int | None
     ) -> Lineage:
-        """Store a version, given each fit's known day and weights.
+        """Store a version, given each fit's weights by its name.
 
         It serves if it is the first, or if the version `beaten` still does.
         """
@@ -86,16 +97,16 @@ class Registry:
             lineage = lineages.setdefault(report.task, Lineage())
             number = lineage.versions[-1].number + 1 if lineage.versions else 1
             best = next(each for each in report.baselines if each.name == report.best_baseline)
-            known_days = {fit: day for fit, (day, _) in fits.items()}
             lineage.versions.append(
                 Version(
-                    *(number, MODEL_FORMAT, layout, report.observe_days, known_days),
+                    *(number, MODEL_FORMAT, trial, final, report.observe_days),
                     *(report.metric, report.held_out, report.hubs, best),
                     report.baseline_was_better,
                 )
             )
-            for fit, (_, weights) in fits.items():
-                changes.put(_bucket(report.task, number), fit.encode(), weights)
+            lineage.revision += 1
+            for name, content in weights.items():
+                changes.put(_bucket(report.task, number), name.encode(), content)
             if lineage.promotions[-1:] in ([], [beaten]):
                 lineage.promote(number)
             for old in lineage.versions[:-_KEPT_VERSIONS]:

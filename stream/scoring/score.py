@@ -1,6 +1,5 @@
 """Scoring every user for one task, term and day."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -18,20 +17,18 @@ from state.arrays import Array
 from state.errors import InputError, StateError
 from state.store import Store
 from stream.config import Config
+from stream.scoring.choice import choose_fit
 from stream.scoring.history import History
 from stream.scoring.labels import Period
 from stream.scoring.latest import keep_scores
-from stream.scoring.registry import Registry, Version
+from stream.scoring.registry import Fit, Registry, Version
 from stream.scoring.subject import Subject
 from stream.scoring.trial import riskiest_first
-
-log = logging.getLogger(__name__)
 
 _HEAD: Schema = {
     **RECORD,
     **dict.fromkeys(("task", "term", "day"), pl.String),
     "model": pl.Int64,
-    "hindsight": pl.Boolean,
 }
 _DAYS_SHOWN = 3
 _DECIMALS = 4
@@ -58,35 +55,31 @@ def score(
     day: int | None = None,
     progress: Callable[[str, float], None] = lambda stage, share: None,
 ) -> Scores:
-    """Score a term after its first `day` days with the version that serves, and keep the scores.
+    """Score a term after its first `day` days and keep the scores.
 
     By default that is the current term as far as it has closed, or `observe_days` of a named one.
     """
     progress("Reading the state", 0)
     history, registry = History(store, config), Registry(store)
     lineage = registry.lineage(task)
-    version = lineage.serving
-    subject = Subject(history, task, version.layout.kind)
-    if misfit := subject.misfit(version.layout):
-        raise StateError(f"version {version.number} of {task} is refused: {misfit}; train again")
+    subject = Subject(history, task, lineage.serving.layout.kind)
     period = subject.labels.current() if term is None else subject.labels.named(term)
-    usual = (subject.task.observe_days or version.observe_days) if term else len(period.days)
-    seen = _days_seen(history, period, day, usual)
-    model, hindsight = load_fit(registry, task, version, period, len(seen))
-    if hindsight and term is None:  # Not every caller shows the notes, and this one is a surprise.
-        log.warning("Scoring %s in hindsight: its model has learnt from later outcomes", task)
+    observe_days = subject.task.observe_days or lineage.serving.observe_days
+    seen = _days_seen(history, period, day, observe_days if term else len(period.days))
+    version, fit = choose_fit(subject, lineage, period, seen[-1])
+    model, behaviors = Model.from_bytes(registry.weights(task, version, fit)), fit.layout.behaviors
     risk = subject.task.risk
     if risk and risk.label is not None and str(risk.label) not in model.target.classes:
         raise StateError(f"tasks.{task}.risk.label: the model knows no class {risk.label!r}")
 
-    view = model.view(subject.record(period, version.layout.behaviors, len(seen)), len(seen))
+    view = model.view(subject.record(period, behaviors, len(seen)), len(seen))
     users = history.present_users(seen[-1])
     if not len(users):
         raise StateError(f"the state has no users to score on {day_text(seen[-1])}")
     parts, batches = [], model.batches(users, len(seen))
     for number, batch in enumerate(batches):
         progress("Scoring", number / len(batches))
-        parts.append(_explained(model, view.inputs(batch), risk, [*version.layout.behaviors], seen))
+        parts.append(_explained(model, view.inputs(batch), risk, [*behaviors], seen))
     heads = records(
         _HEAD,
         id=pl.concat_str("task", "term", "day", "user", separator="/"),
@@ -97,7 +90,6 @@ def score(
         term=period.name,
         day=day_text(seen[-1]),
         model=version.number,
-        hindsight=hindsight,
     )
     rows = heads.hstack(pl.concat(parts, rechunk=True))
     at_risk = rows.clear()
@@ -106,22 +98,8 @@ def score(
         at_risk = rows[order[subject.labels.worth_contacting(period)[users][order]]]
     keep_scores(store, rows, at_risk["user"], history.erased_since)
     present = ~pl.col("user").is_in(history.erased_since())
-    notes = _cautions(version, hindsight, seen)
+    notes = _cautions(lineage.serving, version, fit, period)
     return Scores(rows.filter(present).sort("user"), at_risk.filter(present), notes)
-
-
-def load_fit(
-    registry: Registry, task: str, version: Version, period: Period, days: int
-) -> tuple[Model, bool]:
-    """Load the fit that knows most, but no more than was known after `days` days of a period.
-
-    If every fit knows more, return the one that knows least, and True.
-    """
-    # A term's own outcomes are known on its last day, but must not be what it is scored with.
-    day = min(period.days[:days][-1], period.known_day - 1)
-    honest = [fit for fit in ("final", "trial") if version.known_days[fit] <= day]
-    weights = registry.weights(task, version, honest[0] if honest else "trial")
-    return Model.from_bytes(weights), not honest
 
 
 def _days_seen(history: History, period: Period, asked: int | None, usual: int) -> range:
@@ -169,10 +147,13 @@ def _maps(keys: Sequence[str] | pl.Series, values: Array) -> pl.Series:
     return pairs.reshape(values.shape).arr.to_list().list.to_map()
 
 
-def _cautions(version: Version, hindsight: bool, seen: range) -> list[str]:
+def _cautions(serving: Version, version: Version, fit: Fit, period: Period) -> list[str]:
     cautions = {
-        f"This is hindsight: the model learnt from outcomes that were not known on "
-        f"{day_text(seen[-1])}, so these scores look better than a forecast would.": hindsight,
+        f"Version {serving.number}, which serves, has learnt from later outcomes.": (
+            version is not serving
+        ),
+        f"The model has learnt the outcomes of {period.name}, which ends on this day: for users "
+        "who have one, these scores are no forecast.": fit.known_day >= period.known_day,
         f"In this version's trial a simple baseline was better: {version.best_baseline.name}.": (
             version.baseline_was_better
         ),

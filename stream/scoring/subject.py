@@ -22,6 +22,7 @@ class Subject:
         self.history, self.name = history, name
         self.task = task_named(history, name)
         self.labels = labels_of(history, name, self.task, kind)
+        self._labelled: dict[tuple[object, ...], Labelled] = {}
 
     def layout(self, days: range) -> Layout:
         """With no behaviours in the settings, each type of these days is one."""
@@ -32,9 +33,9 @@ class Subject:
             if len(types) > _MOST_BEHAVIORS:
                 counts = self.history.type_counts(days)
                 types.sort(key=lambda name: -counts[name])
-            behaviors = {name: Behavior() for name in types[:_MOST_BEHAVIORS]}
+            behaviors = {name: Behavior() for name in sorted(types[:_MOST_BEHAVIORS])}
             if rare := types[_MOST_BEHAVIORS:]:
-                behaviors["(rarer types)"] = Behavior(tuple(rare))
+                behaviors["(rarer types)"] = Behavior(tuple(sorted(rare)))
         return Layout(self.labels.kind, self.labels.source, behaviors, by_type=not chosen)
 
     def misfit(self, layout: Layout) -> str | None:
@@ -69,9 +70,12 @@ class Subject:
         )
 
     def labelled(self, period: Period, behaviors: Mapping[str, Behavior]) -> Labelled:
-        outcomes = self.labels.outcomes(period)
-        record = self.record(period, behaviors, len(period.days))
-        return Labelled(record, outcomes["user"].to_numpy(), outcomes["value"])
+        """Read a whole period, with its outcomes. Fits with the same behaviours share it."""
+        if (key := (period, *behaviors.items())) not in self._labelled:
+            outcomes = self.labels.outcomes(period)
+            record = self.record(period, behaviors, len(period.days))
+            self._labelled[key] = Labelled(record, outcomes["user"].to_numpy(), outcomes["value"])
+        return self._labelled[key]
 
     def _chosen_behaviors(self) -> dict[str, Behavior]:
         settings = self.history.settings

@@ -9,8 +9,8 @@ from habitus import scoring
 from state.connect import open_store
 from stream.config import Config
 from stream.scoring.history import History
+from stream.scoring.samples import labelled_periods
 from stream.scoring.subject import Subject
-from stream.scoring.train import labelled_periods
 from tests.hubs.campus import LAST, build
 
 

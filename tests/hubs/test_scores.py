@@ -10,6 +10,7 @@ import habitus
 from habitus import HabitusError, scoring
 from operators.days import day_text
 from operators.hubs import training
+from operators.hubs.model import Model
 from operators.hubs.network import Variant
 from operators.hubs.threads import one_thread
 from operators.settings import Training
@@ -18,7 +19,6 @@ from stream.config import Config
 from stream.scoring import latest
 from stream.scoring.history import History
 from stream.scoring.registry import Registry
-from stream.scoring.score import load_fit
 from stream.scoring.subject import Subject
 from stream.scoring.trial import Trial, answers
 from tests.hubs.campus import LAST, build, settings_of
@@ -34,7 +34,6 @@ def test_scores_beat_the_last_term_and_are_calibrated(campus, scores):
     grade = rows["grade"]
     assert ((rows["value"] - grade) ** 2).mean() < 0.6 * ((rows["before"] - grade) ** 2).mean()
     assert grade.is_between(rows["low"], rows["high"]).mean() == pytest.approx(0.8, abs=0.07)
-    assert not scores["hindsight"].any()
 
 
 @pytest.mark.parametrize("side", ["below", "above"])
@@ -134,7 +133,7 @@ def test_training_and_serving_read_the_published_features(trained, store, subjec
     registry = Registry(store)
     version = registry.lineage("grade").serving
     term, period = terms[1], subject.labels.named("term-2")
-    model, _ = load_fit(registry, "grade", version, period, 14)
+    model = Model.from_bytes(registry.weights("grade", version, version.trial))
     outcomes = torch.from_numpy(model.target.columns(term.outcomes))
     for days, stage in zip(
         model.outline.stages, training.prepare(model, [term], outcomes), strict=True
@@ -158,9 +157,20 @@ def test_everyone_gets_a_finite_score_on_any_day(campus, state):
     assert scoring.score("grade", state=state).equals(scores)
 
 
-def test_a_score_from_later_knowledge_says_so(state):
-    assert scoring.score("grade", state=state, term="term-1")["hindsight"].all()
-    assert not scoring.score("grade", state=state, term="term-2", day=28)["hindsight"].any()
+def test_a_term_is_scored_only_by_a_model_that_has_not_seen_its_outcomes(campus, tmp_path):
+    build(campus, tmp_path, outcomes=campus.outcomes)
+    scoring.train("grade", state=tmp_path)
+    with pytest.raises(HabitusError, match="none from before term-1 are known"):
+        scoring.score("grade", state=tmp_path, term="term-1")
+    with pytest.raises(HabitusError, match="no outcomes from before term-1"):
+        scoring.train("grade", state=tmp_path, before="term-1")
+    with pytest.raises(HabitusError, match=r"habitus train grade --before term-2$"):
+        scoring.score("grade", state=tmp_path, term="term-2")
+
+    report = scoring.train("grade", state=tmp_path, before="term-2")
+    assert (report.terms, report.version, report.promoted) == (["term-1"], 2, False)
+    for term, day, model in (("term-2", 14, 2), ("term-2", 28, 2), (LAST, 14, 1)):
+        assert scoring.score("grade", state=tmp_path, term=term, day=day)["model"][0] == model
 
 
 @pytest.mark.parametrize(

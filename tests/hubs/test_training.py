@@ -94,10 +94,9 @@ def test_a_worse_version_waits_and_versions_can_be_switched(campus, state, store
 
 def test_the_registry_is_bounded_but_keeps_what_serves(trained, store):
     registry = Registry(store)
+    first = registry.lineage("grade").serving
     for _ in range(12):
-        lineage = registry.add(
-            trained[2], registry.lineage("grade").serving.layout, {"final": (0, b"x")}, None
-        )
+        lineage = registry.add(trained[2], first.trial, first.final, {"final": b"x"}, None)
     assert [version.number for version in lineage.versions] == [1, *range(4, 14)]
     assert len(store.buckets()["models"]) == 1 + 11
 
@@ -116,15 +115,63 @@ def test_classes_on_one_term_with_ablations_and_no_names_in_the_model(tmp_path):
         assert sum(record["p"].values()) == pytest.approx(1)
         assert (record["p_risk"], record["why"]["label"]) == (record["p"]["high"], "high")
     registry = Registry(open_store(tmp_path, "habitus"))
-    weights = registry.weights("y", registry.lineage("y").serving, "final")
+    version = registry.lineage("y").serving
+    weights = registry.weights("y", version, version.final)
     assert b"example.org" not in np.load(io.BytesIO(weights))["outline"].tobytes()
 
 
-def test_the_current_term_is_never_scored_in_hindsight_silently(tmp_path, caplog, habitus_cli):
+def test_the_only_labelled_term_is_scored_on_its_last_day_alone(tmp_path, habitus_cli):
     trained_on(tmp_path, list(range(120)))
-    assert scoring.score("y", state=tmp_path)["hindsight"].all()
-    assert "Scoring y in hindsight" in caplog.text
-    assert "This is hindsight" in habitus_cli("score", "y", "--state", tmp_path).stdout
+    assert "no forecast" in habitus_cli("score", "y", "--state", tmp_path).stdout
+    with pytest.raises(HabitusError, match="dated after 2025-01-09, and none from before one"):
+        scoring.score("y", state=tmp_path, day=9)
+
+
+def test_a_type_or_outcomes_from_after_a_score_do_not_change_it(tmp_path):
+    task = {"observe_days": 5, "training": ONCE | {"max_samples": 100}}
+    terms = [TERM, {"name": "two", "start": "2025-01-11", "end": "2025-01-20"}]
+    settings = {"operators": ["features"], "terms": terms, "tasks": {"y": task}}
+    first = pl.DataFrame({"user": USERS, "term": "one", "y": range(120)})
+    is_later = pl.col("ts") > START + timedelta(14)
+    changed = shop(20).with_columns(type=pl.when(is_later).then(pl.lit("abort")).otherwise("type"))
+    both = pl.concat([first, first.with_columns(pl.col("y").reverse(), term=pl.lit("two"))])
+    values = []
+    for name, events, outcomes in (("plain", shop(20), first), ("changed", changed, both)):
+        habitus.run(events, config=settings, outcomes=outcomes, state=tmp_path / name, final=True)
+        scoring.train("y", state=tmp_path / name)
+        values.append(scoring.score("y", state=tmp_path / name, term="two")["value"])
+    np.testing.assert_allclose(*values, atol=1e-3)
+
+
+def test_habits_are_compared_with_peers_even_in_a_course_that_is_new(tmp_path):
+    """Every user hands in the same share of their course's work, and that share is the outcome."""
+    random, share = np.random.default_rng(0), np.linspace(0.5, 1, 40)
+    courses = (("a", 0, 10), ("b", 0, 3), ("new", 10, 5))
+    events, people = [], []
+    for course, first_day, deadlines in courses:
+        for number, effort in enumerate(share):
+            user, term = f"{course}{number}", "two" if first_day else "one"
+            people.append({"user": user, "course": course, "term": term, "y": 100 * effort})
+            events += (
+                {"user": user, "ts": START + timedelta(first_day + day), "type": "work"}
+                for day in range(deadlines)
+                for _ in range(random.binomial(20, effort))
+            )
+    people = pl.DataFrame(people)
+    terms = [TERM, {"name": "two", "start": "2025-01-11", "end": "2025-01-15"}]
+    tasks = {"y": {"observe_days": 10, "training": ONCE}}
+    habitus.run(
+        pl.DataFrame(events),
+        config={"operators": ["features"], "terms": terms, "tasks": tasks},
+        outcomes=people.filter(term="one").drop("course"),
+        profiles=people.select("user", "course"),
+        state=tmp_path,
+        final=True,
+    )
+    scoring.train("y", state=tmp_path)
+    rows = scoring.score("y", state=tmp_path).join(people, on=["user", "term"])
+    assert ((rows["value"] - rows["y"]) ** 2).mean() < 0.4 * rows["y"].var()
+    assert np.corrcoef([why["behaviors"]["work"] for why in rows["why"]], rows["y"])[0, 1] > 0.8
 
 
 def test_bad_numbers_are_left_out_and_counted(tmp_path):
@@ -183,7 +230,7 @@ def test_an_app_without_labels_gets_churn_and_quarterly_spend(tmp_path):
     assert scoring.train("churn", state=tmp_path).held_out == "2025-04-23"
     churn = scoring.score("churn", state=tmp_path)
     risk = dict(churn.select("user", "p_risk").iter_rows())
-    assert (churn["day"][0], churn["hindsight"].any()) == ("2025-04-30", False)
+    assert churn["day"][0] == "2025-04-30"
     leaving, staying = ([risk[user] for user in users] for users in (USERS[55:61], USERS[70:]))
     assert np.mean(leaving) > 5 * np.mean(staying)
     listed = {record["user"] for record in top_risk(open_store(tmp_path, "habitus"), "churn", 120)}
