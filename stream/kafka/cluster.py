@@ -4,14 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException
+from confluent_kafka import KafkaError
 from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
 from kafka import KafkaAdminClient, TopicPartition
 from kafka import errors as kafka_errors
 from kafka.admin import ConfigResource, OffsetSpec
@@ -30,12 +28,14 @@ TOPIC_MESSAGE_BYTES = 8 << 20
 LARGEST_MESSAGE_BYTES = TOPIC_MESSAGE_BYTES - (64 << 10)
 """What we send at most, which leaves room for Kafka's own headers."""
 TIMEOUT_MS = 10_000
+_FROZEN_MS = 15_000  # A broker that is silent this long is left, in time to retry at another.
 _RECONNECTING_S = 3
 _SPREADING_S = 0.5
 _REFUSALS = {
     KafkaError._AUTHENTICATION: "refused the credentials",
     KafkaError._SSL: "failed the TLS handshake",
 }
+_CREATED = (kafka_errors.NoError, kafka_errors.TopicAlreadyExistsError)  # By another worker.
 _BATCH_BYTES = 1_000_000
 _ROOMY = {"max.message.bytes": str(TOPIC_MESSAGE_BYTES)}
 # The journal is trimmed behind the checkpoints, and must lose nothing in any other way.
@@ -54,8 +54,8 @@ class MissingTopicError(HabitusError):
 class Cluster:
     """Connects at once, so that an address where nothing answers is found out at the start.
 
-    kafka-python never looks again for a controller or a group's coordinator that has moved, so
-    requests to those two go through confluent-kafka.
+    kafka-python does the administration. librdkafka 2.16's admin client can crash the process
+    when a group's coordinator moves.
     """
 
     def __init__(self, address: str, config: Config) -> None:
@@ -79,7 +79,6 @@ class Cluster:
                 )
             except ValueError as error:
                 raise SettingsError(f"kafka: expected host:port, got {address!r}") from error
-        self._confluent_admin = AdminClient(self.client_settings())
 
     def name(self, topic: str) -> str:
         return f"{self.namespace}.{topic}"
@@ -94,6 +93,7 @@ class Cluster:
             "client.id": self.namespace,
             "allow.auto.create.topics": False,
             "reconnect.backoff.max.ms": 1000,
+            "socket.timeout.ms": _FROZEN_MS,
             "log_level": 2,  # It would log every failed reconnection; we log one line an outage.
             **security.for_confluent(self.security),
             **{key.replace("_", "."): value for key, value in settings.items()},
@@ -112,14 +112,21 @@ class Cluster:
             existing = set(admin.list_topics())
             copies = min(len(admin.describe_cluster()["brokers"]), 3)  # Kafka's default is 1.
             in_step = {"min.insync.replicas": str(max(copies - 1, 1))}
-            missing = [
-                NewTopic(self.name(name), partitions, copies, config=configs | in_step)
+            missing = {
+                self.name(name): {
+                    "num_partitions": partitions,
+                    "replication_factor": copies,
+                    "configs": configs | in_step,
+                }
                 for name, (partitions, configs) in wanted.items()
                 if self.name(name) not in existing
-            ]
-            for topic in missing:
-                self._create(topic)
-            admin.wait_for_topics([topic.topic for topic in missing], TIMEOUT_MS)
+            }
+            answers = admin.create_topics(missing, raise_errors=False)["topics"] if missing else []
+            for answer in answers:
+                problem = kafka_errors.for_code(answer["error_code"])
+                if problem not in _CREATED:
+                    raise problem(f"cannot create {answer['name']}: {answer['error_message']}")
+            admin.wait_for_topics(missing, TIMEOUT_MS)
 
     def check_journal(self) -> None:
         """Warn of each setting by which a journal that someone else made can lose records."""
@@ -156,14 +163,11 @@ class Cluster:
 
     def committed(self, group: str) -> dict[Partition, tuple[int, str]]:
         """Return each offset that one of our groups has committed, with its stamp."""
-        asked = ConsumerGroupTopicPartitions(self.name(group))
-        answers = self._confluent_admin.list_consumer_group_offsets(
-            [asked], request_timeout=TIMEOUT_MS / 1000
-        )
-        saved = self._await(answers[asked.group_id], f"read the group {asked.group_id}")
-        return {
-            (place.topic, place.partition): (place.offset, place.metadata or "")
-            for place in saved.topic_partitions
+        with self._administering() as admin:
+            saved = admin.list_group_offsets(self.name(group))[self.name(group)]
+        return {  # confluent-kafka stores a stamp with the end mark of a C string.
+            tuple(key): (place.offset, (place.metadata or "").rstrip("\0"))
+            for key, place in saved.items()
             if place.offset >= 0
         }
 
@@ -208,24 +212,6 @@ class Cluster:
                     "check the address, and whether it needs TLS or SASL under [kafka]"
                 )
 
-    def _create(self, topic: NewTopic) -> None:
-        answers = self._confluent_admin.create_topics([topic], request_timeout=TIMEOUT_MS / 1000)
-        self._await(answers[topic.topic], f"create {topic.topic}")
-
-    def _await(self, answer: Future[Any], action: str) -> Any:
-        """Return confluent-kafka's answer, or raise its error as one of ours."""
-        try:
-            return answer.result()
-        except KafkaException as failure:
-            code, cause = failure.args[0].code(), failure.args[0].str()
-            if code == KafkaError.TOPIC_ALREADY_EXISTS:  # Another worker was quicker.
-                return None
-            if code < 0 or kafka_errors.for_code(code).retriable:  # The client's own are negative.
-                raise UnavailableError(f"cannot reach Kafka at {self.address}: {cause}") from None
-            raise HabitusError(f"Kafka at {self.address} refused to {action}: {cause}") from None
-        finally:
-            self._confluent_admin.poll(0)  # Its notices of lost connections would pile up.
-
     def _describe(self, names: Sequence[str]) -> list[Topic]:
         side, topics = {self.name(name) for name in SIDE_USERS}, []
         with self._administering() as admin:
@@ -261,6 +247,9 @@ class Cluster:
     @contextmanager
     def _administering(self) -> Iterator[Any]:
         with self._lock, self.errors():
+            # The client never looks again for a coordinator or a controller that has moved.
+            self._admin._manager.cluster._coordinators.clear()
+            self._admin._controller_id = None
             yield self._admin
 
 

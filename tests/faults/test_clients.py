@@ -12,6 +12,7 @@ from state.store import Changes, Commit
 from stream.config import Config
 from stream.kafka.cluster import Cluster
 from tests.conftest import require
+from tests.faults.deployment import wait_for
 from tests.faults.redis_setups import BadLink, client
 from tools import services
 
@@ -42,6 +43,25 @@ def test_a_broker_without_topic_ids_is_refused(deploy, kafka, monkeypatch):
         pytest.raises(HabitusError, match=r"2\.8 or later"),
     ):
         cluster.topics([deployment.topic])
+
+
+def test_a_coordinator_and_a_controller_that_have_moved_are_found(deploy):
+    deployment, gone = deploy(), 99
+    cluster = deployment.cluster
+    wait_for(lambda: cluster.routed_offsets() == {}, "the group's coordinator")
+    known = cluster._admin._manager.cluster._coordinators
+    assert known
+    known.update(dict.fromkeys(known, gone))
+    assert cluster.routed_offsets() == {}
+    cluster._admin._controller_id = gone
+    cluster.create_own_topics()
+    assert cluster.topics([cluster.name("journal")])[0].partitions == 1
+
+
+def test_a_topic_that_cannot_be_made_is_named_with_the_cause(deploy, monkeypatch):
+    monkeypatch.setattr("stream.kafka.cluster._KEPT", {"cleanup.policy": "never"})
+    with pytest.raises(HabitusError, match=r"cannot create \w+\.journal: .*cleanup\.policy"):
+        deploy().cluster.create_own_topics()
 
 
 def test_each_server_of_a_list_may_have_a_scheme_and_spaces(kafka):

@@ -165,7 +165,7 @@ def test_a_missing_right_is_named_and_not_tried_for_ever(deploy, secure_kafka):
     assert "authorization failed" in failure_of(Slot("daily", config, cluster, deployment.store))
 
     forbid(deployment, "group", "readers.live", "describe")
-    assert "refused to read the group" in refusal(cluster.committed, "readers.live")
+    assert f"{deployment.namespace}.readers.live" in refusal(cluster.committed, "readers.live")
 
 
 def test_each_failure_to_connect_is_one_clear_line(
