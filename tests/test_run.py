@@ -167,6 +167,9 @@ def test_a_lookup_needs_no_settings_and_changes_nothing(campus, tmp_path):
         (("run", "features.jsonl", "--out", "features.jsonl"), "features.jsonl"),
         (("run", "-", "--out", "o", "--profiles", "a", "--profiles=b"), "--profiles: give it once"),
         (("user", "u", "--state", "absent"), "no state in absent"),
+        (("run", "-", "--out", "o", "--state", "localhost:6379"), "such as redis://"),
+        (("user", "u", "--state", "redis:/:hunter2@localhost"), "such as redis://"),
+        (("tail", "rejected", "--kafka", "me:hunter2@localhost:1"), "belongs under [kafka]"),
         (("simulate", "--out", "."), "holds other files"),
         (("simulate", "--students", "0"), "--students must be"),
     ],
@@ -177,6 +180,7 @@ def test_a_mistake_gives_one_line(tmp_path, habitus_cli, arguments, message):
     assert done.returncode == 1
     (line,) = done.stderr.splitlines()
     assert message in line
+    assert "hunter2" not in line
 
 
 @pytest.mark.parametrize("name", DATA_SETS)

@@ -44,7 +44,7 @@ def demo(
         display.heading(
             f"A simulated campus: {_STUDENTS} students for {_TERMS} terms of {_TERM_DAYS} days"
         )
-        display.note("The first run also compiles the models, which takes a few seconds.")
+        display.note("The first run also compiles the models, which can take half a minute.")
     term = settings.settings.terms[-1].name
     shutil.rmtree(out / "state", ignore_errors=True)
     if serve:

@@ -97,6 +97,11 @@ def show_summary(summary: Summary, out: Path, format: str, *, left_open: bool = 
     show_counts(f"Read {summary.read:,} rows in {summary.seconds:.1f} s", counts, summary.rejected)
     heading("Wrote")
     show_table((count, out / f"{name}.{format}") for name, count in summary.records.items())
+    if "too late" in summary.rejected:
+        note(
+            "Rows that are too late are of days that the state has left behind. If no earlier "
+            "run had them, give all the exports to one run, with a new --state and --out."
+        )
     if summary.late:
         note(f"{summary.late:,} late events corrected days that had closed.")
     if left_open and summary.open_day:

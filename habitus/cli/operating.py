@@ -24,11 +24,7 @@ def status(
     json: options.Json = False,
 ) -> None:
     """Show lag and state. Exit with 1 if something is wrong."""
-    settings = options.read_config(config)
-    with (
-        existing_store(state, settings) as store,
-        options.cluster(kafka, settings) as cluster,
-    ):
+    with options.deployment(state, kafka, options.read_config(config)) as (store, cluster):
         found = read_status(store, cluster)
     (display.show_json if json else _show_status)(found)
     raise typer.Exit(0 if found.healthy else 1)
@@ -42,11 +38,7 @@ def erase(
     json: options.Json = False,
 ) -> None:
     """Remove all that is known of a user, for good. Exit with 1 if there was no such user."""
-    settings = options.read_config(config)
-    with (
-        existing_store(state, settings) as store,
-        options.cluster(kafka, settings) as cluster,
-    ):
+    with options.deployment(state, kafka, options.read_config(config)) as (store, cluster):
         known = knows(store, id)
         erasure.erase(id, store, cluster)  # Even an unknown id may be an object, or on its way.
     if not known:

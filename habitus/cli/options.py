@@ -1,20 +1,32 @@
 """Options that several commands take."""
 
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from habitus.api import writer_config
+from habitus.api import existing_store, writer_config
+from state.errors import SettingsError
+from state.store import Store
 from stream.config import Config
 
 if TYPE_CHECKING:
     from stream.kafka.cluster import Cluster
 
+
+def _without_login(address: str | None) -> str | None:
+    if address and "@" in address:  # Messages quote the address.
+        raise SettingsError("--kafka: expected host:port; the login belongs under [kafka]")
+    return address
+
+
 _DEFAULT_CONFIG = Path("habitus.toml")
 _STATE = typer.Option(envvar="HABITUS_STATE", help="A folder, or a Redis URL.")
-_KAFKA = typer.Option(envvar="HABITUS_KAFKA", help="A bootstrap host:port.")
+_KAFKA = typer.Option(
+    envvar="HABITUS_KAFKA", callback=_without_login, help="A bootstrap host:port."
+)
 
 Events = Annotated[
     list[Path],
@@ -48,9 +60,16 @@ def side_files(**paths: Path | None) -> dict[str, Path]:
     return {name: path for name, path in paths.items() if path}
 
 
-def cluster(kafka: str | None, config: Config) -> AbstractContextManager["Cluster | None"]:
-    if kafka is None:
-        return nullcontext()
-    from stream.kafka.cluster import Cluster  # Slow to import.
+@contextmanager
+def deployment(
+    state: str, kafka: str | None, config: Config
+) -> Iterator[tuple[Store, "Cluster | None"]]:
+    """Open state that is there already and, if it is named, Kafka."""
+    with existing_store(state, config) as store:
+        if kafka is None:
+            yield store, None
+            return
+        from stream.kafka.cluster import Cluster  # Slow to import.
 
-    return closing(Cluster(kafka, config))
+        with closing(Cluster(kafka, config)) as cluster:
+            yield store, cluster

@@ -76,10 +76,7 @@ def score(
     from stream.scoring import score as job
 
     settings, interval_s = options.read_config(config), _seconds(every)
-    with (
-        existing_store(state, settings) as store,
-        options.cluster(kafka, settings) as cluster,
-    ):
+    with options.deployment(state, kafka, settings) as (store, cluster):
 
         def compute() -> "Scores":
             with display.progress_bar() as progress:

@@ -90,14 +90,18 @@ def send(
     profiles: options.Profiles = None,
     outcomes: options.Outcomes = None,
     context: options.Context = None,
+    state: options.OptionalState = None,
     config: options.ConfigFile = None,
     json: options.Json = False,
 ) -> None:
-    """Produce the events of files to Kafka, in time order."""
+    """Produce the events of files to Kafka, in time order.
+
+    With no settings file, they are read with the time zone and mapping of --state.
+    """
     from stream.kafka import send as sending
     from stream.kafka.cluster import Cluster
 
-    settings = options.read_config(config)
+    settings = options.read_config(config, writing_to=state)
     side = options.side_files(
         friends=friends, profiles=profiles, outcomes=outcomes, context=context
     )
