@@ -98,7 +98,7 @@ function accuracy(byModel) {
     [
       ["Model", (row) => [row.name, html("small", {}, `${row.metric}, ${count(row.scored)} scored`)]],
       ["Baseline", (row) => muted(row.baseline_name)],
-      ["Its score", (row) => figure(row.baseline), "number"],
+      ["Baseline's", (row) => figure(row.baseline), "number"],
       ["Model's", (row) => badge(figure(row.model), ahead(row) ? "good" : "warn"), "number"],
     ],
     Object.entries(byModel).map(([name, figures]) => ({ name, ...figures })),
@@ -112,7 +112,7 @@ const modelVersions = (models) =>
       ["Task", (model) => [model.task, html("small", {}, model.metric)], "text"],
       ["Version", (model) => [`${model.version} `, model.serving && badge("serving")], "nowrap"],
       ["Best baseline", (model) => muted(model.baseline_name)],
-      ["Its score", (model) => figure(model.baseline), "number"],
+      ["Baseline's", (model) => figure(model.baseline), "number"],
       ["Model's", (model) => badge(figure(model.hubs), model.baseline_was_better ? "warn" : "good"), "number"],
     ],
     models,

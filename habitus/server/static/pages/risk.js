@@ -37,7 +37,7 @@ export async function draw(parameters) {
 
 export const prediction = (score) =>
   score.label == null
-    ? [figure(score.value), muted(` ${figure(score.low)} to ${figure(score.high)}`)]
+    ? [figure(score.value), muted(` (${figure(score.low)} to ${figure(score.high)})`)]
     : [score.label, muted(` ${percent(score.p[score.label])}`)];
 
 function strongest(score) {
