@@ -53,7 +53,7 @@ def examples(page):
 
 def is_groundwork(text):
     """Say whether a block of the walk-through makes the campus's files or state."""
-    return "campus/" in text and "habitus serve" not in text
+    return "campus/" in text
 
 
 def run_examples(texts, folder, addresses):
