@@ -62,10 +62,9 @@ class Panel:
         """Give the rows of each two friends, and the columns from `start` up to `stop`."""
         spells = declared.with_columns(until=pl.lit(None, pl.Int32))
         if friendships is not None:
+            next_day = pl.col("day").str.to_date().to_physical() + 1
             inferred = (
-                friendships.records.with_columns(
-                    since=pl.col("day").str.to_date().to_physical() + 1
-                )
+                friendships.records.with_columns(since=next_day)
                 .with_columns(until=pl.col("since").shift(-1).over("user", "friend"))
                 .filter("friends")
             )

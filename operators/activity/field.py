@@ -55,7 +55,8 @@ class Field:
     ) -> tuple[Array, Array]:
         mean, variance = np.zeros((2, len(pull)))
         arcs = self._graph.starts, self._graph.reverse, strength * self._coupling
-        _propagate(*arcs, self._precision, pull, revealed, offset, mean, variance)
+        inbox = np.zeros((len(self._coupling), 2))
+        _propagate(*arcs, inbox, self._precision, pull, revealed, offset, mean, variance)
         return mean, variance
 
 
@@ -64,6 +65,7 @@ def _propagate(
     starts: Array,
     reverse: Array,
     coupling: Array,
+    inbox: Array,
     own_precision: Array,
     own_pull: Array,
     revealed: Array,
@@ -75,8 +77,8 @@ def _propagate(
 
     A belief is a precision and a *pull*, which is precision times mean. A revealed outcome has the
     likelihood Φ(x·(offset + s)). It shapes what its node tells others, but not that node's result.
+    `inbox` holds, at each arc, the belief that came the other way.
     """
-    inbox = np.zeros((len(coupling), 2))  # At each arc: the message that came the other way.
     for sweep in range(_MAX_SWEEPS):
         change = 0.0
         for node in range(len(mean)):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from operators.activity.regression import MEMORY, accumulate, combine
-from state.arrays import Array, kernel
+from state.arrays import Array, inlined, kernel
 
 MAX_SCORE = 4.0
 """No published score lies further from 0."""
@@ -15,7 +15,7 @@ _SHOCK_PRECISION = 10.0
 _FAR_TAIL = -30.0  # A little further out, φ and Φ both underflow.
 
 
-@kernel
+@inlined
 def slope_and_curvature(outcome: float, score: float) -> tuple[float, float]:
     """Return g and w: the first derivative of log Φ(x·z) in z, and minus the second. x is ±1."""
     margin = outcome * score

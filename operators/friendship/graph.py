@@ -9,7 +9,7 @@ from operators.base import World
 from operators.days import day_text
 from operators.friendship.threshold import Verdict
 from operators.friendship.totals import Totals, pair_code, users_of
-from state.arrays import Array
+from state.arrays import Array, distinct
 from state.tables import DayLog, Rows
 
 _USERS = ("user", "friend")
@@ -41,7 +41,7 @@ class Graph:
         pairs = pair_code(present["user"], present["friend"])
         present["count"][:] = totals.largest_counts(pairs)
         stays = _among(pairs, verdict.may_stay)
-        new_pairs = np.unique(verdict.may_start[~_among(verdict.may_start, np.sort(pairs))])
+        new_pairs = distinct(verdict.may_start[~_among(verdict.may_start, np.sort(pairs))])
         if stays.all() and not len(new_pairs):
             return None
 

@@ -58,8 +58,8 @@ class Friendship(Operator):
         self.automatic = AutomaticThreshold(world.scope)
 
     def restore(self) -> None:
-        self.visits.restore()
-        self.counts.rebuild(self.progress.value.last_day)
+        if self.visits.restore():  # Those who are forgotten for their age have no visits left.
+            self.counts.rebuild(self.progress.value.last_day)
 
     def on_day(self, day: Day, upstream: Mapping[str, Rows]) -> Outputs:
         if self._options.types == ():

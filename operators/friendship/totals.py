@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from operators.friendship.visits import BEHAVIOR_BITS
-from state.arrays import Array, grown, kernel
+from state.arrays import Array, grown, inlined, kernel
 
 ENTRY = np.dtype([("key", np.int64), ("count", np.int32), ("evidence", np.int32)], align=True)
 """`key` is a `pair_code` followed by `BEHAVIOR_BITS` bits. `count` is O_uv of Eq. 14."""
@@ -92,7 +92,7 @@ class Totals:
         order = np.argsort(pairs)
         pairs, counts = pairs[order], np.zeros(len(pairs), np.int32)
         for block, share in zip(self._blocks, self._shares(pairs), strict=True):
-            counts[order[share]] = _largest_counts(block, pairs[share])
+            _find_largest(block, pairs[share], order[share], counts)
         return counts
 
     def _shares(self, pairs: Array) -> list[slice]:
@@ -139,7 +139,7 @@ def _merge(block: Array, changes: Array, sign: int, merged: Array, histogram: Ar
     return int(np.int64(written))
 
 
-@kernel
+@inlined
 def _level(evidence: int) -> int:
     return min(int(math.sqrt(max(evidence, 0))) // 2, _LEVEL_COUNT - 1)
 
@@ -155,9 +155,10 @@ def _select(block: Array, count: int, evidence: Array, found: Array) -> int:
 
 
 @kernel
-def _largest_counts(block: Array, pairs: Array) -> Array:
-    counts = np.zeros(len(pairs), np.int32)
-    for index, pair in enumerate(pairs):
+def _find_largest(block: Array, pairs: Array, places: Array, counts: Array) -> None:
+    """Raise `counts` at each pair's place to its largest count in the block."""
+    for index in range(len(pairs)):
+        pair, place = pairs[index], places[index]
         low, high = 0, len(block)
         while low < high:
             middle = (low + high) // 2
@@ -166,6 +167,5 @@ def _largest_counts(block: Array, pairs: Array) -> Array:
             else:
                 high = middle
         while low < len(block) and block[low]["key"] >> BEHAVIOR_BITS == pair:
-            counts[index] = max(counts[index], block[low]["count"])
+            counts[place] = max(counts[place], block[low]["count"])
             low += 1
-    return counts

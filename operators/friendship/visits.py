@@ -59,9 +59,14 @@ class Visits:
             DayLog("friendship.visits", _VISIT, hot_days=counted_days, user_columns=["user"])
         )
         self._behavior_of_type: Array = np.zeros(0, np.int16)
+        self._known_lengths: dict[int, int] = {}
 
-    def restore(self) -> None:
+    def restore(self) -> bool:
+        """Tell whether any visits have been loaded or removed since they were last known."""
         self._behavior_of_type = np.zeros(0, np.int16)
+        known = self._known_lengths
+        self._known_lengths = {day: len(self._visits[day]) for day in self.days()}
+        return not self._known_lengths.items() <= known.items()
 
     def days(self) -> list[int]:
         """List the days that have been filed, oldest first."""
@@ -99,7 +104,8 @@ class Visits:
         ties = [self._world.users.keys[rows["user"]]] if day in self._stays else []
         order = np.lexsort((*ties, rows["start_us"], rows["place"]))
         rows = _take(rows, order)
-        opens_stay = _chain(
+        opens_stay = np.zeros(len(order), np.bool_)
+        _chain(
             rows["user"],
             rows["place"],
             rows["start_us"],
@@ -108,10 +114,12 @@ class Visits:
             is_own[order],
             self.window_us,
             np.full(len(self._world.users), -1, np.int32),
+            opens_stay,
         )
         stays = _within_limit(_take(rows, opens_stay))
         self._stays[day].replace(**stays)
         self._visits[day].replace(**{name: stays[name][stays["is_visit"]] for name in _VISIT})
+        self._known_lengths[day] = len(self._visits[day])
 
     def erase_object(self, key: int) -> None:
         """Drop the stays at the object with this hash, in every behaviour."""
@@ -182,12 +190,12 @@ def _chain(
     is_own: Array,
     window_us: int,
     latest_row: Array,
-) -> Array:
-    """Return which rows open a stay of their own day, and set their `end_us` and `is_visit`.
+    opens_stay: Array,
+) -> None:
+    """Mark the rows that open a stay of their own day, and set their `end_us` and `is_visit`.
 
     Rows that are not `is_own` belong to earlier days. `latest_row` is -1 for every user.
     """
-    opens_stay = np.zeros(len(user), np.bool_)
     for row in range(len(user)):
         last = latest_row[user[row]]
         carries_on = (
@@ -199,4 +207,3 @@ def _chain(
             latest_row[user[row]] = row
             opens_stay[row] = is_own[row]
             is_visit[row] = not carries_on
-    return opens_stay

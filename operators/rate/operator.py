@@ -80,8 +80,10 @@ class Rate(Operator):
 
         tracks = self.tracks.rows
         was_overdue = tracks["overdue"].copy()
-        parts = [self._episodes(events, day.number) for events in (day.late, day.events)]
-        episodes = Episodes(*map(np.concatenate, zip(*parts, strict=True)))
+        episodes = self._episodes(day.events, day.number)
+        if len(day.late):
+            late = self._episodes(day.late, day.number)
+            episodes = Episodes(*map(np.concatenate, zip(late, episodes, strict=True)))
         if self._clock.counts(day):
             changed = self._count_day(episodes)
         else:
@@ -166,6 +168,8 @@ class Rate(Operator):
         self._accuracy.add("rate", len(truth), hits, counts.max(axis=1).sum())
 
     def _by_model(self, rows: Array) -> Iterator[tuple[RateModel, Array]]:
+        if not len(rows):
+            return
         behavior = self.tracks.rows["behavior"][rows]
         order = behavior.argsort(kind="stable")
         codes, starts = np.unique(behavior[order], return_index=True)

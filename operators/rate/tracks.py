@@ -12,7 +12,7 @@ from operators.days import DAY_US, SECOND_US
 from operators.rate.cases import GAPS, MIN_EPISODES
 from operators.rate.model import CLASSES
 from operators.rate.returns import BINS, BOUNDS, NEXT_EDGES
-from state.arrays import Array, kernel
+from state.arrays import Array, inlined, kernel
 from state.scope import Scope
 from state.tables import Rows
 from state.tables.rows import Columns
@@ -47,6 +47,8 @@ class Episodes(NamedTuple):
 
 
 class Tracks:
+    """The tracks, as `rows`, and the episodes that wait for one."""
+
     def __init__(self, scope: Scope) -> None:
         self.rows = scope.add(Rows("rate.tracks", _TRACK, user_columns=("user",), lookup=True))
         self._waiting = scope.add(Rows("rate.waiting", _PAIR, user_columns=("user",)))
@@ -96,8 +98,11 @@ class Tracks:
 
     def _admit(self, untracked: Episodes) -> tuple[Array, Array]:
         """Start tracks for the pairs that now have three episodes, and return those episodes."""
+        if not len(untracked.user):
+            return np.zeros(0, np.int64), untracked.at_us
         waiting = self._waiting
-        again = _find(*untracked[:2], waiting["user"], waiting["behavior"]) != NONE
+        found = _find(untracked.user, untracked.behavior, waiting["user"], waiting["behavior"])
+        again = found != NONE
         user, behavior, at_us = (
             np.concatenate((waiting[column][again], today))
             for column, today in zip(_PAIR, untracked, strict=True)
@@ -150,7 +155,7 @@ def _find(known_user: Array, known_behavior: Array, user: Array, behavior: Array
     return found
 
 
-@kernel
+@inlined
 def _wait(waited_s: Array, behavior: int, gap_class: int, from_us: int, to_us: int) -> int:
     """Spread a stretch of a silence over the bins, and return the bin in which it ends."""
     for bin in range(BINS):

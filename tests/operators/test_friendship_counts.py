@@ -85,6 +85,19 @@ def test_totals_equal_the_twins_whatever_is_late_or_restarted(seed, tmp_path, mo
     assert (held(driven.restart()), held(driven, "null")) == expected
 
 
+def test_totals_are_counted_again_only_if_visits_were_removed():
+    times = [("a", 100), ("b", 200), ("c", 300), ("d", 5000)]
+    driven = drive().feed([event(*row) for row in times]).finish()
+    operator = driven.operator("friendship")
+    before = operator.counts.real
+    operator.restore()
+    assert operator.counts.real is before
+    for table in operator.world.scope:
+        table.forget(operator.world.users.find(["c"]))
+    operator.restore()
+    assert held(driven) == {("a", "b", "gate"): (1, 0)}
+
+
 def test_a_late_event_can_join_two_visits_across_midnight():
     times = [("a", DAY_S - 500), ("a", DAY_S + 500), ("b", DAY_S + 900), ("c", 2.5 * DAY_S)]
     driven = drive().feed([event(*row) for row in times])
