@@ -1,6 +1,9 @@
 """The events of files as a run would apply them, for analyses that run no operator of their own."""
 
+import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,8 +15,9 @@ from stream.config import Config
 from stream.decode.decoder import with_keys
 from stream.engine.ledger import Tally
 from stream.engine.reader import Reader
-from stream.files.intake import Intake
+from stream.files.intake import Intake, Progress
 from stream.files.runner import file_record
+from stream.files.sources import Source
 
 
 def blank_reader(
@@ -38,25 +42,47 @@ class _Tap(Operator):
 
 
 class Admission:
-    """One pass of an intake through the engine's own gate."""
+    """Sorted input, which can be passed through the engine's own gate any number of times."""
+
+    tally: Tally
+    """What became of the rows in the last whole pass."""
 
     def __init__(self, intake: Intake, config: Config, now_us: int) -> None:
-        self._intake, self._now_us = intake, now_us
-        self._reader = blank_reader("live", config, [])
-        self._reader.operators[_Tap.name] = _Tap(self._reader.world)
+        self._intake, self._config, self._now_us = intake, config, now_us
+
+    def frames(self, name: str) -> list[pl.DataFrame]:
+        """Return the rows of one kind that are no events, such as `identities`."""
+        return [frames[name] for frames in self._intake.others if name in frames]
 
     def events(self, stage: str) -> Iterator[pl.DataFrame]:
-        """Yield the intake's windows without duplicates, and with linked ids as their users."""
+        """Yield events in time order, without duplicates, and with linked ids as their users."""
+        reader = blank_reader("live", self._config, [])
+        reader.operators[_Tap.name] = _Tap(reader.world)
+
+        def admit(frames: dict[str, pl.DataFrame]) -> list[pl.DataFrame]:
+            return [rows for _, rows in reader.apply([file_record(self._now_us, frames)])]
+
         for frames in self._intake.others:
-            self._admitted(frames)
+            admit(frames)
         for window in self._intake.events(stage):
             numbers = pl.Series("value", np.arange(len(window), dtype=np.float64))
-            if parts := self._admitted({"events": with_keys(window.with_columns(numbers))}):
+            if parts := admit({"events": with_keys(window.with_columns(numbers))}):
                 rows, users = pl.concat(parts)
                 yield window[rows].with_columns(users)
+        self.tally = reader.ledger.tally()
 
-    def tally(self) -> Tally:
-        return self._reader.ledger.tally()
 
-    def _admitted(self, frames: dict[str, pl.DataFrame]) -> list[pl.DataFrame]:
-        return [rows for _, rows in self._reader.apply([file_record(self._now_us, frames)])]
+@contextmanager
+def admitting(
+    sources: Sequence[Source],
+    config: Config,
+    progress: Progress = lambda stage, share: None,
+    *,
+    friends: Source | None = None,
+    group: str | None = None,
+) -> Iterator[Admission]:
+    """Read and sort the sources on disk. `group` names a further column to keep, as `group`."""
+    now_us, side = time.time_ns() // 1000, {} if friends is None else {"friends": friends}
+    with tempfile.TemporaryFile() as scratch:
+        intake = Intake(sources, side, config, scratch, now_us, progress, group)
+        yield Admission(intake, config, now_us)

@@ -70,13 +70,12 @@ def run(
     `rejected`; anything else that is wrong raises a `HabitusError`.
     """
     settings = writer_config(config, state)
-    tables = events if isinstance(events, list | tuple) else [events]
+    sources = as_sources(events)
     given = {"friends": friends, "profiles": profiles, "outcomes": outcomes, "context": context}
     side = {name: as_source(table) for name, table in given.items() if table is not None}
     sink = Frames()
     namespace = settings.engine.namespace
     with nullcontext() if state is None else closing(open_store(state, namespace)) as store:
-        sources = [as_source(table) for table in tables]
         summary = runner.run(sources, side, settings, sink, store, final=final or state is None)
     names = ("next-action", "features", "friendships", "activity", "rates", "rejected")
     frames = {n.replace("-", "_"): sink.parts.get(n, [pl.DataFrame()])[0] for n in names}
@@ -114,6 +113,10 @@ def writer_config(given: Settings, state: str | Path | None) -> Config:
 def existing_store(state: str | Path, config: Config) -> AbstractContextManager[Store]:
     """Open state that must be there already."""
     return closing(open_store(state, config.engine.namespace, create=False))
+
+
+def as_sources(tables: Table | Sequence[Table]) -> list[Source]:
+    return list(map(as_source, tables if isinstance(tables, list | tuple) else [tables]))
 
 
 def as_source(table: Any) -> Source:

@@ -1,16 +1,14 @@
 """Rates from survey answers, and the users who are overdue."""
 
-import tempfile
-import time
-from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from habitus.admission import Admission
-from habitus.api import Settings, Table, as_source, existing_store
+from habitus.admission import admitting
+from habitus.api import Settings, Table, as_source, as_sources, existing_store
+from habitus.frames import read_whole
 from operators.base import World
 from operators.rate import Rate
 from operators.rate.behaviors import behavior_types
@@ -29,14 +27,8 @@ from state.errors import InputError, StateError
 from state.store import Store
 from stream.config import Config, load_config
 from stream.engine.stored import stored_tables
-from stream.files.intake import Intake
 from stream.files.sources import source_name
 
-_READERS: dict[str, Callable[[bytes], pl.DataFrame]] = {
-    ".csv": partial(pl.read_csv, infer_schema=False),  # As text, so that the id 007 survives.
-    ".jsonl": partial(pl.read_ndjson, infer_schema_length=None),
-    ".parquet": pl.read_parquet,
-}
 _TEXT = (pl.String, pl.Null)
 _BLANKS = ("", "NA", "NaN")
 _ORDER = (
@@ -115,14 +107,7 @@ def stored_rates(store: Store) -> Rate:
 
 def _read_answers(answers: Table) -> pl.DataFrame:
     source = as_source(answers)
-    name = source_name(source)
-    if isinstance(source, Path):
-        if source.suffix.lower() not in _READERS:
-            raise InputError(f"cannot read {name}: expected a name ending in {', '.join(_READERS)}")
-        try:
-            source = _READERS[source.suffix.lower()](source.read_bytes())
-        except (OSError, pl.exceptions.PolarsError) as error:
-            raise InputError(f"cannot read {name}: {str(error).splitlines()[0]}") from error
+    name, source = source_name(source), read_whole(source, ".csv", ".jsonl", ".parquet")
     if not set(GAPS) & set(source.columns):
         raise InputError(f"{name} has none of the columns {', '.join(GAPS)}")
     if not len(source):
@@ -157,12 +142,8 @@ def _checked_gaps(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
 def _counted_cases(
     events: Table | Sequence[Table], behavior: str | None, config: Config
 ) -> Columns:
-    tables = events if isinstance(events, list | tuple) else [events]
-    with tempfile.TemporaryFile() as scratch:
-        sources, now_us = [as_source(table) for table in tables], time.time_ns() // 1000
-        intake = Intake(sources, {}, config, scratch, now_us, lambda stage, share: None)
-        admitted = Admission(intake, config, now_us).events("Reading")
-        windows = (window.select(*_EPISODE) for window in admitted)
+    with admitting(as_sources(events), config) as admission:
+        windows = (window.select(*_EPISODE) for window in admission.events("Reading"))
         rows = pl.concat([_EPISODE.to_frame(), *windows], how="vertical_relaxed")
     end_us = int(rows["ts_us"].to_numpy().max(initial=0))
     if behavior is not None:

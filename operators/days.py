@@ -18,12 +18,13 @@ _EPOCH = date(1970, 1, 1)
 
 def local_us(ts_us: Array, timezone: str) -> Array:
     """Return what the zone's clocks showed at each instant, in microseconds since 1970."""
-    if len(ts_us):
-        first_day, last_day = int(ts_us.min()) // DAY_US, int(ts_us.max()) // DAY_US + 1
-        if last_day - first_day <= _FEW_DAYS:  # Usually the offset is the same throughout.
-            offsets_us = {_offset_us(day, timezone) for day in range(first_day, last_day + 1)}
-            if len(offsets_us) == 1:
-                return ts_us + offsets_us.pop()
+    if not len(ts_us):
+        return ts_us
+    first_day, last_day = int(ts_us.min()) // DAY_US, int(ts_us.max()) // DAY_US + 1
+    if last_day - first_day <= _FEW_DAYS:  # Usually the offset is the same throughout.
+        offsets_us = {_offset_us(day, timezone) for day in range(first_day, last_day + 1)}
+        if len(offsets_us) == 1:
+            return ts_us + offsets_us.pop()
     return _convert(ts_us, timezone)
 
 

@@ -1,6 +1,5 @@
 """The command that shows how well the models do on the user's own data."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -64,4 +63,4 @@ def _aligned(cell: object) -> object:
     return f"{cell:.3f}" if isinstance(cell, float) and abs(cell) < 10 else cell
 
 
-COMMANDS: tuple[Callable[..., None], ...] = (evaluate,)
+COMMANDS = (evaluate,)

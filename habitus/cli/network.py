@@ -41,14 +41,11 @@ def network(
     from habitus.network.communities import METHODS
     from habitus.network.files import write
 
-    settings, thresholds = (
-        options.read_config(config),
-        Thresholds(max_order, min_support, multiplier),
-    )
+    settings = options.read_config(config)
+    thresholds = Thresholds(max_order, min_support, multiplier)
     with display.progress_bar() as progress:
-        origin = api.Origin(
-            files or None, _unless(files, state), settings, thresholds, by, progress
-        )
+        state = _unless(files, state)
+        origin = api.Origin(files or None, state, settings, thresholds, by, progress)
         progress("Analysing", 0.0)
         analysis = origin.analyse(communities)
         written = write(analysis, out, files or [])

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from habitus.admission import blank_reader
-from habitus.api import Settings, Table, as_source
+from habitus.api import Settings, Table, as_source, as_sources
 from state.errors import InputError, MissingExtraError
 from stream.config import load_config
 from stream.engine.reader import Reader
@@ -44,10 +44,9 @@ def evaluate(
     settings = load_config(config)
     for reader in settings.readers:
         Reader(reader, settings)  # Operators check their own settings: fail before the work.
-    tables = events if isinstance(events, list | tuple) else [events]
     pairs = {"friends": friends, "true_friends": true_friends}
     pair_sources = {name: as_source(table) for name, table in pairs.items() if table is not None}
-    recording = record(list(map(as_source, tables)), settings, pair_sources, users, progress)
+    recording = record(as_sources(events), settings, pair_sources, users, progress)
     rows, models = recording.events.select(_EVENT_COLUMNS), settings.engine.operators
 
     results: dict[str, Any] = {"input": recording.overview}

@@ -1,6 +1,5 @@
 """The input of an evaluation, sampled if it is large, and ready to be replayed many times."""
 
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,14 +8,14 @@ from typing import Any
 
 import polars as pl
 
-from habitus.admission import Admission
+from habitus.admission import admitting
 from operators.days import DAY_US, day_text, local_us
 from state.errors import InputError
 from stream.config import Config
 from stream.decode.decoder import with_keys
 from stream.decode.texts import text_keys
 from stream.engine.reader import Reader
-from stream.files.intake import Intake, Progress
+from stream.files.intake import Progress
 from stream.files.runner import file_record
 from stream.files.sources import Source
 from stream.rejections import count_reasons
@@ -62,21 +61,18 @@ def record(
     progress: Progress,
 ) -> Recording:
     """Read events, and the `friends` and `true_friends` of `pair_sources`."""
-    now_us, rejected = time.time_ns() // 1000, Counter[str]()
+    rejected = Counter[str]()
     pairs = dict.fromkeys(["friends", *pair_sources], _PAIRS.to_frame())
-    with tempfile.TemporaryFile() as scratch:
-        for name, source in pair_sources.items():
-            listed = Intake([], {"friends": source}, config, scratch, now_us, progress)
-            pairs[name] = pl.concat([pairs[name], *_frames(listed, "friends")], how="diagonal")
-            rejected = sum(map(count_reasons, _frames(listed, "rejected")), rejected)
-        intake = Intake(sources, {}, config, scratch, now_us, progress)
-        admission = Admission(intake, config, now_us)
+    for name, source in pair_sources.items():
+        with admitting([], config, friends=source) as listed:
+            pairs[name] = pl.concat([pairs[name], *listed.frames("friends")], how="diagonal")
+            rejected = sum(map(count_reasons, listed.frames("rejected")), rejected)
+    with admitting(sources, config, progress) as admission:
         census, day_count = _census(admission.events("Counting"))
         users = _sample(census, day_count, most_users).implode()
-        windows = Admission(intake, config, now_us).events("Sampling")
+        windows = admission.events("Sampling")
         events = pl.concat(window.filter(pl.col("user").is_in(users)) for window in windows)
 
-    tally = admission.tally()
     # With no id, an event is never a duplicate, so the models see all that the baselines see.
     events = with_keys(events.with_columns(id_key=pl.lit(0, pl.UInt64)))
     days = local_us(events["ts_us"].to_numpy(), config.settings.timezone) // DAY_US
@@ -87,16 +83,14 @@ def record(
         "all_users": len(census),
         "first_day": day_text(days.min()),
         "last_day": day_text(days.max()),
-        "duplicates": tally.duplicates,
-        "rejected": dict((rejected + Counter(tally.rejected)).most_common()),
+        "duplicates": admission.tally.duplicates,
+        "rejected": dict((rejected + Counter(admission.tally.rejected)).most_common()),
     }
-    links = [rows.filter(pl.col("previous").is_in(users)) for rows in _frames(intake, "identities")]
+    links = [
+        rows.filter(pl.col("previous").is_in(users)) for rows in admission.frames("identities")
+    ]
     events = events.with_columns(day=days)
     return Recording(config, events, links, pairs["friends"], pairs.get("true_friends"), overview)
-
-
-def _frames(intake: Intake, name: str) -> list[pl.DataFrame]:
-    return [frames[name] for frames in intake.others if name in frames]
 
 
 def _census(windows: Iterable[pl.DataFrame]) -> tuple[pl.DataFrame, int]:

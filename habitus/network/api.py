@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from habitus.api import Settings, Table, as_source, existing_store
+from habitus.api import Settings, Table, as_source, as_sources, existing_store
 from habitus.network import walks
 from habitus.network.graph import MAX_ORDER, MIN_SUPPORT, MULTIPLIER, Network, Thresholds
 from habitus.network.reading import Reading, read_events, stored_steps
@@ -51,8 +51,7 @@ class Origin:
             with self._store() as store:
                 steps = stored_steps(store, thresholds.max_order)
         else:
-            tables = events if isinstance(events, list | tuple) else [events]
-            self.reading = read_events(list(map(as_source, tables)), config, by, progress)
+            self.reading = read_events(as_sources(events), config, by, progress)
             steps = lay_out(
                 self.reading.events.drop("group", strict=False),
                 merge_repeats=self.reading.merge_repeats,

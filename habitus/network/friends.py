@@ -5,6 +5,7 @@ from pathlib import Path
 import networkx as nx
 import polars as pl
 
+from habitus.frames import read_whole
 from habitus.network.spelling import xml_safe
 from operators.friendship.graph import Graph
 from state.errors import InputError
@@ -17,7 +18,7 @@ _FIELDS = ("user", "friend", "day", "friends", "count")
 
 def from_records(source: Source) -> nx.Graph:
     """Return the friendships that stand after these `friendships` records."""
-    records = _read(source) if isinstance(source, Path) else source
+    records = read_whole(source, ".jsonl", ".parquet")
     if records.is_empty():
         return nx.Graph()
     if missing := [name for name in _FIELDS if name not in records]:
@@ -40,17 +41,6 @@ def from_store(store: Store) -> nx.Graph:
 def write_graphml(graph: nx.Graph, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     nx.write_graphml(nx.relabel_nodes(graph, xml_safe), path)
-
-
-def _read(path: Path) -> pl.DataFrame:
-    if path.suffix not in (".jsonl", ".parquet"):
-        raise InputError(f"cannot read {path}: expected friendships.jsonl or friendships.parquet")
-    read = pl.read_parquet if path.suffix == ".parquet" else pl.read_ndjson
-    try:
-        content = path.read_bytes()
-        return read(content) if content else pl.DataFrame()
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"cannot read {path}: {str(error).splitlines()[0]}") from error
 
 
 def _graph(pairs: pl.DataFrame) -> nx.Graph:

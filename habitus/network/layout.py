@@ -12,7 +12,7 @@ _GAP = 0.7
 """Between communities, in places on the ring."""
 
 
-def ring(ranked: Ranked, method: str, most_nodes: int = MOST_NODES) -> dict[str, Any]:
+def ring(ranked: Ranked, method: str) -> dict[str, Any]:
     """Return the `nodes` with the highest PageRank, and the heaviest `edges` among them.
 
     Both are lists of JSON objects. A node has `node`, `action`, `history`, `pagerank`, `community`,
@@ -24,7 +24,7 @@ def ring(ranked: Ranked, method: str, most_nodes: int = MOST_NODES) -> dict[str,
         ranked.nodes.with_row_index()
         .select("index", "node", "action", "history", "pagerank", community=method)
         .sort("pagerank", descending=True, maintain_order=True)
-        .head(most_nodes)
+        .head(MOST_NODES)
         .sort("community", "action", "index")
     )
     arcs = shown["community"].rle_id().to_numpy()
@@ -36,7 +36,7 @@ def ring(ranked: Ranked, method: str, most_nodes: int = MOST_NODES) -> dict[str,
         pl.DataFrame({**ends, "weight": network.weight, "p": network.p})
         .filter(pl.min_horizontal("source", "target") >= 0)
         .sort("weight", descending=True, maintain_order=True)
-        .head(EDGES_PER_NODE * most_nodes)
+        .head(EDGES_PER_NODE * MOST_NODES)
     )
     nodes = shown.drop("index").with_columns(
         x=np.sin(2 * np.pi * turns), y=-np.cos(2 * np.pi * turns)

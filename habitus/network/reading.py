@@ -1,13 +1,11 @@
 """Where steps come from: files and frames, or the counts in a store."""
 
-import tempfile
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from habitus.admission import Admission
+from habitus.admission import admitting
 from habitus.network.sequences import Steps, from_runs
 from operators.sequence import Transitions
 from operators.sequence.options import Options
@@ -16,7 +14,7 @@ from state.errors import InputError, SettingsError
 from state.store import Store
 from stream.config import Config
 from stream.engine.stored import stored_tables
-from stream.files.intake import Intake, Progress
+from stream.files.intake import Progress
 from stream.files.sources import Source
 
 
@@ -42,17 +40,14 @@ def read_events(
         *(text.cast(pl.Categorical).alias(name) for name, text in texts.items()),
         pl.col("session_key").replace(0, None).alias("session"),
     ]
-    with tempfile.TemporaryFile() as scratch:
-        now_us = time.time_ns() // 1000
-        intake = Intake(sources, {}, config, scratch, now_us, progress, group=by)
-        admission = Admission(intake, config, now_us)
+    with admitting(sources, config, progress, group=by) as admission:
         windows = [window.select(columns) for window in admission.events("Ordering")]
     if not windows:
         raise InputError("there are no events to build a network from")
     events = pl.concat(windows)
     if by and events["group"].null_count() == len(events):
         raise InputError(f"no event has a value for {by!r} to be grouped by")
-    tally = admission.tally()
+    tally = admission.tally
     return Reading(events, options.merge_repeats, tally.duplicates, sum(tally.rejected.values()))
 
 
