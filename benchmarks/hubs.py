@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 import torch
+from scipy import stats
 
 import habitus
 from habitus import scoring
@@ -86,21 +87,29 @@ def accuracy(folder: str, *names: str) -> None:
                     print(name, task, trial.figure(*rival), flush=True)
 
 
-def ablations() -> None:
-    """Remove the social branch or the context, where they matter to grades and where not."""
+def ablations(campuses: str = "6") -> None:
+    """Remove the social branch or the context, where they matter to grades and where not.
+
+    Each campus has its own seed, and so has its training: either moves the error a little.
+    """
     variants = {"no social branch": Variant(social=False), "no context": Variant(context=False)}
     for effect in (1, 0):
-        campus = habitus.simulate(1000, 70, 3, social_effect=effect, context_effect=effect)
-        with _campus_state(campus) as (store, _):
-            (*earlier, last), days = _terms(store, "grade")
-            trial = Trial(last, days)
-            whole, *others = (
-                answers(trial.predict(training.fit(earlier, days, Training(), variant)))
-                for variant in (Variant(), *variants.values())
-            )
-            print(f"effects {effect}:", trial.figure("HUBS", whole))
-            for name, other in zip(variants, others, strict=True):
-                print(f"  against {name}:", trial.gain(whole, other), flush=True)
+        errors = [_errors(effect, seed, *variants.values()) for seed in range(int(campuses))]
+        whole, *others = np.transpose(errors)
+        print(f"effects {effect}: MSE {whole.mean():.1f}")
+        for name, other in zip(variants, others, strict=True):
+            low, high = stats.ttest_rel(other, whole).confidence_interval()
+            print(f"  {name}: {(other - whole).mean():+.2f} ({low:.2f} to {high:.2f})", flush=True)
+
+
+def _errors(effect: float, seed: int, *variants: Variant) -> list[float]:
+    """Return the MSE on a simulated campus of the whole model, and then of each variant."""
+    campus = habitus.simulate(1000, 70, 3, seed=seed, social_effect=effect, context_effect=effect)
+    with _campus_state(campus) as (store, _):
+        (*earlier, last), days = _terms(store, "grade")
+        trial = Trial(last, days)
+        fits = (training.fit(earlier, days, Training(seed=seed), v) for v in (Variant(), *variants))
+        return [trial.figure("", answers(trial.predict(model))).value for model in fits]
 
 
 def speed() -> None:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import msgspec
 import typer
 
 from habitus.api import existing_store
 from habitus.cli import display, options
+from habitus.cli.training_report import show_report
 from operators.days import SECOND_US
 from operators.settings import Duration
 from state.errors import SettingsError
@@ -20,13 +20,11 @@ from stream.scoring.lease import Lease
 from stream.scoring.outputs import publish_scores, write_scores
 from stream.scoring.periodic import repeat
 from stream.scoring.registry import Registry, model_summaries
-from stream.scoring.report import Figure, Report
 
 if TYPE_CHECKING:
     from stream.scoring.score import Scores
 
 TaskName = Annotated[str, typer.Argument(metavar="TASK", help="The task's name.")]
-_WORST_GROUPS = 12
 
 
 def train(
@@ -53,7 +51,7 @@ def train(
     if json:
         display.show_json(report)
     else:
-        _show_report(report)
+        show_report(report)
 
 
 def score(
@@ -178,64 +176,6 @@ def _reasons(record: Mapping[str, Any]) -> str:
     others = (pair for pair in why["branches"].items() if pair[0] != "habits")
     strongest = sorted([*others, *why["behaviors"].items()], key=lambda pair: -abs(pair[1]))
     return ", ".join(f"{name} {effect:+.3g}" for name, effect in strongest[:2])
-
-
-def _show_report(report: Report) -> None:
-    matches = report.matches
-    display.heading(
-        f"Trained {report.task} on {report.samples:,} samples of {', '.join(report.terms)}"
-    )
-    display.note(
-        f"Of {matches.outcomes:,} users with outcomes, {matches.outcomes_and_events:,} have events "
-        f"and {matches.outcomes_and_profiles:,} a profile. In all, {matches.events:,} have events "
-        f"and {matches.profiles:,} a profile."
-    )
-    display.heading(
-        f"Held out {report.held_out}: {report.held_out_samples:,} users "
-        f"after {report.observe_days} days"
-    )
-    figures = map(msgspec.structs.astuple, (report.hubs, *report.baselines, *report.ablations))
-    better = "higher" if report.higher_is_better else "lower"
-    display.show_table(figures, (f"{better} is better", report.metric, "95% from", "to"))
-    display.note(_comparison(report.gain, report.best_baseline))
-    if report.interval_coverage is not None:
-        display.note(f"The 80% intervals held {report.interval_coverage:.0%} of the outcomes.")
-
-    display.heading("Error by outcome, and in the groups where it is largest")
-    groups = sorted(report.by_group, key=lambda group: -group.error)[:_WORST_GROUPS]
-    error = "share wrong" if report.higher_is_better else "RMSE"
-    rows = map(msgspec.structs.astuple, (*report.by_outcome, *groups))
-    display.show_table(rows, ("by", "group", "users", error))
-    if report.catches:
-        display.heading("Of those at risk, the top tenth would have caught")
-        display.show_table(
-            (
-                (
-                    c.week,
-                    c.day,
-                    f"{c.caught} of {c.at_risk}",
-                    f"{c.newcomers_caught} of {c.newcomers_at_risk}",
-                )
-                for c in report.catches
-            ),
-            ("week", "day", "everyone", "no past outcome"),
-        )
-    if report.possible_leaks:
-        display.note(
-            "Possible leaks, as they have no as_of and may have been recorded after the outcome: "
-            + ", ".join(report.possible_leaks)
-        )
-    for note in report.notes:
-        display.note(f"Note: {note}.")
-    serves = "now serves" if report.promoted else "is kept, but does not serve"
-    display.heading(f"Version {report.version} {serves}. {report.verdict}")
-
-
-def _comparison(gain: Figure, baseline: str) -> str:
-    doubt = ", by no more than chance could explain" if gain.low <= 0 <= gain.high else ""
-    if gain.value < 0:
-        return f"A simple baseline was better than HUBS: {baseline}{doubt}."
-    return f"HUBS was ahead of the best baseline, {baseline}{doubt}."
 
 
 def _seconds(every: str | None) -> float | None:

@@ -47,8 +47,6 @@ class Calibration(msgspec.Struct, frozen=True):
     size: ErrorSize = ErrorSize([0.0], [1.0, 0.0])
     errors: list[float] = []
     """The percentiles of the errors, in units of their usual size."""
-    lifts: list[float] = []
-    """What each class's probability is multiplied by when a label is picked."""
 
     @classmethod
     def fit(
@@ -62,8 +60,7 @@ class Calibration(msgspec.Struct, frozen=True):
                 return float(-(special.log_softmax(parts @ shares, 1) * outcomes).sum(1).mean())
 
             shares = optimize.minimize(loss, [1.0, 0.5, 0.0], bounds=[(0, 2), (0, 3), (0, 2)]).x
-            lifts = class_lifts(special.softmax(parts @ shares, 1))
-            return cls(float(shares[0]), float(shares[1]), float(shares[2]), lifts=lifts)
+            return cls(float(shares[0]), float(shares[1]), float(shares[2]))
         # The network adds to the linear model, and the forest takes a part of its place.
         moves, wanted = np.hstack([network, forest - linear]), (outcomes - linear)[:, 0]
         # Newcomers' errors are often far larger, and would drown what the others show.
@@ -91,8 +88,8 @@ class Calibration(msgspec.Struct, frozen=True):
         return chance
 
 
-def class_lifts(chances: Array) -> list[float]:
-    """Find the lifts whose labels have the best macro-F1, if these probabilities are right.
+def class_lifts(chances: Array) -> Array:
+    """Find each class's factor that gives the best macro-F1, if these probabilities are right.
 
     Macro-F1 counts every class alike, so it pays to name a rare class before it is the likeliest.
     """
@@ -101,8 +98,8 @@ def class_lifts(chances: Array) -> list[float]:
         said = np.eye(len(lifts))[(chances * lifts).argmax(1)]
         return float((2 * (said * chances).sum(0) / ((said + chances).sum(0) + 1e-9)).mean())
 
-    lifts = (chances.mean(0) + 1e-9) ** -0.5
+    lifts: Array = (chances.mean(0) + 1e-9) ** -0.5
     for step in (2, 1.4, 1.2, 1.1):
         for changed in np.eye(len(lifts)):
             lifts = max((lifts * step ** (way * changed) for way in (0, 1, -1)), key=expected_f1)
-    return list(map(float, lifts))
+    return lifts

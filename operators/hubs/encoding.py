@@ -51,6 +51,10 @@ class Inputs(NamedTuple):
     peers: Tensor
     """[user, column]: the habits of the user's peers, or one zero if there are no peer groups."""
 
+    @property
+    def length(self) -> int:
+        return self.days.shape[1]
+
     def only(self, rows: Tensor | slice) -> "Inputs":
         return Inputs(*(part[rows] for part in self))
 

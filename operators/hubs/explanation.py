@@ -35,7 +35,7 @@ class Effects:
 
 def explain(model: Model, inputs: Inputs, classes: Array | None) -> Effects:
     """Explain each user's value or, given a class for each, the odds of that class."""
-    stage = model.stage(inputs)
+    stage = model.stage(inputs.length)
     exists = {
         "days": inputs.context[..., :1],
         "past": (torch.arange(inputs.past.shape[1]) < inputs.past_count[:, None])[..., None],
@@ -77,7 +77,7 @@ def _with_forest(
     model: Model, inputs: Inputs, midpoint: Inputs, average: Inputs, classes: Array | None
 ) -> Tensor:
     """Return a total whose slopes at the midpoint include the forest's."""
-    forest = model.forests[model.stage(inputs)]
+    forest = model.forests[model.stage(inputs.length)]
     summary, usual = model.summary(inputs), model.summary(average)
     rows, references = model.forest_rows(inputs, summary), model.forest_rows(average, usual)
     votes, usual_votes = forest.predict(rows), forest.predict(references)

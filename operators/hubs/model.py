@@ -10,7 +10,7 @@ import torch
 from scipy import special
 from torch import Tensor, nn
 
-from operators.hubs.calibration import Calibration
+from operators.hubs.calibration import Calibration, class_lifts
 from operators.hubs.encoding import Encoding, Inputs, Target
 from operators.hubs.forest import Forest
 from operators.hubs.network import Network, Variant
@@ -21,7 +21,7 @@ from operators.hubs.view import View
 from operators.settings import Risk
 from state.arrays import Array
 
-_BATCH_NUMBERS = 1 << 21  # Bounds memory: about the size of one layer's output for a batch.
+_MOST_FOR_LIFTS = 10_000
 _STEPS_PER_DEVIATION = 256
 _LEAST_CHANCE = 0.02  # No class is impossible just because no tree voted for it.
 
@@ -84,13 +84,9 @@ class Model(nn.Module):
     def view(self, record: Record, days: int) -> View:
         return View(self.outline.encoding, self.sdne, record, days)
 
-    def batches(self, users: Array, days: int) -> list[Array]:
-        numbers = len(users) * days * (len(self.outline.encoding.owners) + 32)
-        return np.array_split(users, min(numbers // _BATCH_NUMBERS + 1, max(len(users), 1)))
-
-    def stage(self, inputs: Inputs) -> int:
+    def stage(self, days: int) -> int:
         """Return the stage whose number of days is nearest, as a ratio."""
-        return int(np.abs(np.log(np.divide(self.outline.stages, inputs.days.shape[1]))).argmin())
+        return int(np.abs(np.log(np.divide(self.outline.stages, days))).argmin())
 
     def hints(self, stage: int, summary: Tensor, linear: Tensor) -> Tensor:
         if self.outline.variant.paper:
@@ -100,7 +96,7 @@ class Model(nn.Module):
 
     def forest_rows(self, inputs: Inputs, summary: Tensor) -> Array:
         """Return the summary, rounded so that no tree splits on float errors, and who is new."""
-        mean, deviation = self.moments[self.stage(inputs)]
+        mean, deviation = self.moments[self.stage(inputs.length)]
         steps = ((summary - mean) / deviation * _STEPS_PER_DEVIATION).round()
         return torch.column_stack([steps, inputs.past_count == 0]).numpy()
 
@@ -113,7 +109,7 @@ class Model(nn.Module):
 
         `trees` stands in for the forest's output.
         """
-        stage, summary = self.stage(inputs), self.summary(inputs)
+        stage, summary = self.stage(inputs.length), self.summary(inputs)
         new, known = summary @ self.linear[stage, :, :-1] + self.linear[stage, :, -1:]
         linear = known.where(inputs.past_count[:, None] > 0, new)
         calibration, hints = self.outline.calibrations[stage], self.hints(stage, summary, linear)
@@ -127,18 +123,23 @@ class Model(nn.Module):
         return output + calibration.forest_share * trees
 
     @torch.no_grad()
-    def predict(self, inputs: Inputs, risk: Risk | None) -> pl.DataFrame:
-        """Return `value`, `low` and `high`, or `label` and `p`; and `p_risk` if there is a risk."""
-        output, target = self(inputs).double().numpy(), self.target
-        calibration = self.outline.calibrations[self.stage(inputs)]
+    def predict(self, view: View, users: Array, risk: Risk | None) -> pl.DataFrame:
+        """Return `value`, `low` and `high`, or `label` and `p`; and `p_risk` if there is a risk.
+
+        Labels are picked for the macro-F1 of those among these users who have had an event.
+        """
+        outputs = [self(view.inputs(batch)) for batch in view.batches(users)]
+        output, target = torch.cat(outputs).double().numpy(), self.target
         if target.classes:
-            chances = special.softmax(output, 1)
-            labels = (chances * calibration.lifts).argmax(1)
+            chances, seen = special.softmax(output, 1), view.has_events[users]
+            lifts = class_lifts((chances[seen] if seen.any() else chances)[:_MOST_FOR_LIFTS])
+            labels = (chances * lifts).argmax(1)
             columns = {"label": pl.Series(target.classes).gather(labels), "p": chances}
             if risk:
                 columns["p_risk"] = chances[:, np.equal(target.classes, str(risk.label))].sum(1)
             return pl.DataFrame(columns)
-        scaled, is_new = output[:, 0], inputs.past_count.numpy() == 0
+        calibration = self.outline.calibrations[self.stage(view.length)]
+        scaled, is_new = output[:, 0], view.past_count[users] == 0
         low, high = target.values(calibration.interval(scaled, is_new)).T
         columns = {"value": target.values(scaled), "low": low, "high": high}
         if risk:

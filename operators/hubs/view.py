@@ -13,6 +13,7 @@ from operators.hubs.sdne import Sdne, neighbours
 from operators.hubs.summary import Summary
 from state.arrays import Array
 
+_BATCH_NUMBERS = 1 << 21  # Bounds memory: about the size of one layer's output for a batch.
 _PRIOR_PEERS = 5  # A group's mean is drawn towards everybody's, as if by this many more members.
 
 
@@ -23,16 +24,17 @@ class View:
     """
 
     def __init__(self, encoding: Encoding, sdne: Sdne, record: Record, days: int) -> None:
-        self._encoding, self._sdne, self._length = encoding, sdne, days
+        self._encoding, self._sdne, self.length = encoding, sdne, days
         self._days = [self._scaled(day) for day in record.days[:days]]
         users = len(record.keys)
+        self.has_events: Array = np.any([np.diff(day.indptr) > 0 for day in self._days], 0)
 
         facts = record.profiles_after(days)
         has_profile = np.isin(np.arange(users), facts["user"].to_numpy())[:, None]
         profile = [attribute.columns(facts, "user", users) for attribute in encoding.profile]
         self._profile = np.hstack([has_profile, *profile], dtype=np.float32)
         self._context, self._circumstances = self._day_context(record)
-        self._past, self._past_count = self._past_outcomes(record.past_after(days), users)
+        self._past, self.past_count = self._past_outcomes(record.past_after(days), users)
 
         friends = record.friends(record.last_day(days))
         friends = friends if encoding.social else sparse.csr_array(friends.shape, dtype=np.float32)
@@ -40,6 +42,10 @@ class View:
         self._company = self._friends_habits(friends)
         self._group = peer_groups(facts, encoding.peers, users)
         self._peers = self._peers_habits() if encoding.peers else torch.zeros(1, 1)
+
+    def batches(self, users: Array) -> list[Array]:
+        numbers = len(users) * self.length * (len(self._encoding.owners) + 32)
+        return np.array_split(users, min(numbers // _BATCH_NUMBERS + 1, max(len(users), 1)))
 
     def inputs(self, users: Array) -> Inputs:
         days = self._dense([day[users] for day in self._days])
@@ -52,7 +58,7 @@ class View:
             torch.from_numpy(self._context).expand(len(users), -1, -1),
             torch.from_numpy(self._circumstances.T @ occurred).flatten(1),
             torch.from_numpy(self._past[users]),
-            torch.from_numpy(self._past_count[users]),
+            torch.from_numpy(self.past_count[users]),
             embedding,
             torch.from_numpy(self._company[users]),
             self._peers[self._group[users]],
@@ -68,20 +74,20 @@ class View:
 
     def _dense(self, days: list[sparse.csr_array]) -> Array:
         rows, columns = days[0].shape
-        dense = np.zeros((rows, self._length, columns), np.float32)
+        dense = np.zeros((rows, self.length, columns), np.float32)
         for number, day in enumerate(days):
             dense[:, number] = day.toarray()
         return dense
 
     def _day_context(self, record: Record) -> tuple[Array, Array]:
         """Return each day's context, and its centred weights for covariances with the context."""
-        has_data = np.zeros((self._length, 1), np.float32)
+        has_data = np.zeros((self.length, 1), np.float32)
         has_data[: len(self._days), 0] = [day.nnz > 0 for day in self._days]
-        weekdays = np.eye(7)[[weekday(record.first_day + n) for n in range(self._length)]]
+        weekdays = np.eye(7)[[weekday(record.first_day + n) for n in range(self.length)]]
         weekdays *= self._encoding.uses_context
         facts = record.context.with_columns(pl.col("day") - record.first_day)
         facts = facts.filter(pl.col("day") < len(self._days))
-        given = [each.columns(facts, "day", self._length) for each in self._encoding.context]
+        given = [each.columns(facts, "day", self.length) for each in self._encoding.context]
         circumstances = np.hstack([weekdays[:, 5:].sum(1, keepdims=True), *given])
         share = has_data / max(has_data.sum(), 1)
         weights = share * (circumstances - share.T @ circumstances)
@@ -103,7 +109,7 @@ class View:
 
     def _peers_habits(self) -> Tensor:
         """Describe each group's mean days, over those of its members who have had an event."""
-        seen = np.flatnonzero(sum(np.diff(day.indptr) for day in self._days))
+        seen = np.flatnonzero(self.has_events)
         shape = (self._group.max() + 1, len(self._group))
         members = sparse.csr_array((np.ones(len(seen)), (self._group[seen], seen)), shape)
         sums = self._dense([members @ day for day in self._days])

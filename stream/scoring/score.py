@@ -8,10 +8,9 @@ import polars as pl
 
 from operators.base import RECORD, Schema, records
 from operators.days import day_text
-from operators.hubs.encoding import Inputs
-from operators.hubs.explanation import BRANCHES, explain
 from operators.hubs.model import Model
 from operators.hubs.threads import one_thread
+from operators.hubs.view import View
 from operators.settings import Risk
 from state.arrays import Array
 from state.errors import InputError, StateError
@@ -21,6 +20,7 @@ from stream.scoring.choice import choose_fit
 from stream.scoring.history import History
 from stream.scoring.labels import Period
 from stream.scoring.latest import keep_scores
+from stream.scoring.reasons import maps, reasons
 from stream.scoring.registry import Fit, Registry, Version
 from stream.scoring.subject import Subject
 from stream.scoring.trial import riskiest_first
@@ -30,8 +30,6 @@ _HEAD: Schema = {
     **dict.fromkeys(("task", "term", "day"), pl.String),
     "model": pl.Int64,
 }
-_DAYS_SHOWN = 3
-_DECIMALS = 4
 _VERSIONS_PER_REVISION = 10**10
 
 
@@ -76,10 +74,6 @@ def score(
     users = history.present_users(seen[-1])
     if not len(users):
         raise StateError(f"the state has no users to score on {day_text(seen[-1])}")
-    parts, batches = [], model.batches(users, len(seen))
-    for number, batch in enumerate(batches):
-        progress("Scoring", number / len(batches))
-        parts.append(_explained(model, view.inputs(batch), risk, [*behaviors], seen))
     heads = records(
         _HEAD,
         id=pl.concat_str("task", "term", "day", "user", separator="/"),
@@ -91,7 +85,7 @@ def score(
         day=day_text(seen[-1]),
         model=version.number,
     )
-    rows = heads.hstack(pl.concat(parts, rechunk=True))
+    rows = heads.hstack(_explained(model, view, users, risk, [*behaviors], seen, progress))
     at_risk = rows.clear()
     if risk:
         order = riskiest_first(rows, risk)
@@ -118,33 +112,25 @@ def _days_seen(history: History, period: Period, asked: int | None, usual: int) 
 
 
 def _explained(
-    model: Model, inputs: Inputs, risk: Risk | None, behaviors: Sequence[str], seen: range
+    model: Model,
+    view: View,
+    users: Array,
+    risk: Risk | None,
+    behaviors: Sequence[str],
+    seen: range,
+    progress: Callable[[str, float], None],
 ) -> pl.DataFrame:
-    predictions, classes = model.predict(inputs, risk), model.target.classes
-    why, about = {}, None
-    if classes:
-        predictions = predictions.with_columns(p=_maps(classes, predictions["p"].to_numpy()))
-        label = pl.lit(str(risk.label)) if risk else pl.col("label")
-        why["label"] = predictions.with_columns(about=label)["about"]
-        about = why["label"].cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64)
-    effects = explain(model, inputs, about)
-    branches, by_behavior, by_day = (
-        part.astype(float).round(_DECIMALS) + 0.0  # Adding zero turns -0 into 0.
-        for part in (effects.branches, effects.behaviors, effects.days)
-    )
-    strongest = np.argsort(-np.abs(by_day), axis=1, kind="stable")[:, :_DAYS_SHOWN]
-    names = pl.Series(map(day_text, seen)).gather(strongest.ravel())
-    why["branches"] = _maps(list(BRANCHES), branches)
-    why["behaviors"] = _maps(behaviors, by_behavior)
-    why["days"] = _maps(names, np.take_along_axis(by_day, strongest, 1))
-    return predictions.with_columns(why=pl.DataFrame(why).to_struct())
-
-
-def _maps(keys: Sequence[str] | pl.Series, values: Array) -> pl.Series:
-    """Turn each row into a map. The keys name the columns, or else every cell."""
-    keys = pl.Series(keys).gather(np.arange(values.size) % len(keys))
-    pairs = pl.DataFrame({"key": keys, "value": values.ravel()}).to_struct()
-    return pairs.reshape(values.shape).arr.to_list().list.to_map()
+    progress("Scoring", 0)
+    predictions, labels = model.predict(view, users, risk), None
+    if classes := model.target.classes:
+        predictions = predictions.with_columns(p=maps(classes, predictions["p"].to_numpy()))
+        labels = pl.Series([str(risk.label)] * len(users)) if risk else predictions["label"]
+    parts = []
+    for rows in view.batches(np.arange(len(users))):
+        progress("Explaining", rows[0] / len(users))
+        about = None if labels is None else labels[rows]
+        parts.append(reasons(model, view.inputs(users[rows]), about, behaviors, seen))
+    return predictions.with_columns(why=pl.concat(parts, rechunk=True))
 
 
 def _cautions(serving: Version, version: Version, fit: Fit, period: Period) -> list[str]:

@@ -55,10 +55,8 @@ class Trial(Judge):
         self.held_out, self.days = held_out, days
 
     def predict(self, model: Model, risk: Risk | None = None, days: int = 0) -> pl.DataFrame:
-        days = days or self.days
-        view = model.view(self.held_out.record, days)
-        batches = model.batches(self.held_out.users, days)
-        return pl.concat(model.predict(view.inputs(users), risk) for users in batches)
+        view = model.view(self.held_out.record, days or self.days)
+        return model.predict(view, self.held_out.users, risk)
 
     def coverage(self, predictions: pl.DataFrame) -> float | None:
         if "low" not in predictions:

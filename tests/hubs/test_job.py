@@ -1,9 +1,10 @@
 import json
-import queue
+import signal
 import subprocess
 import sys
 import threading
 import time
+from contextlib import ExitStack
 
 import polars as pl
 
@@ -29,36 +30,58 @@ def test_a_lease_is_exclusive_until_its_holder_leaves_or_dies(store):
     assert heir.claim()
 
 
-def test_of_two_jobs_one_runs_and_it_follows_the_registry(state, store):
-    registry, delivered, failures = Registry(store), queue.Queue(), [HabitusError("away")]
-    scoring.train("grade", state=state)
+def test_a_failed_round_is_tried_again(store, caplog):
+    failures, delivered, stop = [HabitusError("away")], [], threading.Event()
 
     def compute():
         if failures:
             raise failures.pop()
-        return scoring.score("grade", state=state, day=2)["model"][0]
+        stop.set()
+        return "scores"
 
-    def job(name, stop):
-        repeat(Lease(store, "grade"), 0.05, compute, lambda m: delivered.put((name, m)), stop)
+    repeat(Lease(store, "grade"), 0.01, compute, delivered.append, stop)
+    assert delivered == ["scores"]
+    assert "failed: away" in caplog.text
 
-    stops = {name: threading.Event() for name in "ab"}
-    for name, stop in stops.items():
-        threading.Thread(target=job, args=(name, stop), daemon=True).start()
-    try:
-        runner, model = delivered.get(timeout=60)
-        assert model == 2
-        registry.roll_back("grade")
-        while (latest := delivered.get(timeout=60)) != (runner, 1):
-            assert latest == (runner, 2)
-        stops[runner].set()
-        while delivered.get(timeout=60)[0] == runner:
-            pass
-    finally:
-        for stop in stops.values():
-            stop.set()
-        for thread in threading.enumerate():
-            if thread.name.endswith("(job)"):
-                thread.join()
+
+def test_one_of_two_jobs_runs_follows_a_promotion_and_is_replaced_when_killed(
+    trained, state, store, tmp_path
+):
+    registry = Registry(store)
+    first = registry.lineage("grade").serving
+    fits = (first.trial, first.final)
+    weights = {fit.name: registry.weights("grade", first, fit) for fit in fits}
+    registry.add(trained[2], *fits, weights, None)
+
+    with ExitStack() as jobs:
+
+        def start(out):
+            command = [sys.executable, "-m", "habitus", "score", "grade", "--state", state]
+            command += ["--day", "2", "--every", "2s", "--out", tmp_path / out]
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+            job = jobs.enter_context(subprocess.Popen(command, **pipes))
+            jobs.callback(job.kill)
+            return job
+
+        def await_line(job, text):
+            assert any(text in line for line in job.stdout)
+
+        runner = start("runner")
+        await_line(runner, "with version 1")
+        heir = start("heir")
+        await_line(heir, "standing by")
+        registry.promote("grade", 2)
+        await_line(runner, "with version 2")
+        assert not (tmp_path / "heir").exists()
+
+        runner.kill()
+        await_line(heir, "with version 2")
+        heir.terminate()
+        assert (runner.wait(), heir.wait()) == (-signal.SIGKILL, 0)
+
+    before, after = (pl.read_ndjson(tmp_path / out / "scores.jsonl") for out in ("runner", "heir"))
+    assert after.select("id", "version", "value").equals(before.select("id", "version", "value"))
+    assert {record["model"] for record in top_risk(store, "grade", 400)} == {2}
 
 
 def test_the_commands_report_write_and_switch(state, habitus_cli, tmp_path):

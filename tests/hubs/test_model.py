@@ -43,9 +43,8 @@ def test_fused_layers_equal_the_equations_after_training(terms):
     torch.testing.assert_close(hidden, loops.lstms(behaviors, context))
     torch.testing.assert_close(network.attention(hidden, profile), loops.attention(hidden, profile))
 
-    inputs = training.samples(model, terms, DAYS)
-    reloaded = Model.from_bytes(model.to_bytes())
-    assert reloaded.predict(inputs, None).equals(model.predict(inputs, None))
+    trial = Trial(terms[0], DAYS)
+    assert trial.predict(Model.from_bytes(model.to_bytes())).equals(trial.predict(model))
 
 
 def test_every_variant_is_another_network(terms):

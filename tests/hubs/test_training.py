@@ -15,6 +15,7 @@ from stream.config import Config
 from stream.scoring.history import History
 from stream.scoring.latest import top_risk
 from stream.scoring.registry import Registry
+from stream.scoring.score import score
 from stream.scoring.subject import Subject
 from tests.hubs.campus import settings_of
 
@@ -120,9 +121,9 @@ def test_classes_on_one_term_with_ablations_and_no_names_in_the_model(tmp_path):
     assert b"example.org" not in np.load(io.BytesIO(weights))["outline"].tobytes()
 
 
-def test_the_only_labelled_term_is_scored_on_its_last_day_alone(tmp_path, habitus_cli):
+def test_the_only_labelled_term_is_scored_on_its_last_day_alone(tmp_path):
     trained_on(tmp_path, list(range(120)))
-    assert "no forecast" in habitus_cli("score", "y", "--state", tmp_path).stdout
+    assert "no forecast" in score(open_store(tmp_path, "habitus"), Config({}), "y").notes[0]
     with pytest.raises(HabitusError, match="dated after 2025-01-09, and none from before one"):
         scoring.score("y", state=tmp_path, day=9)
 
