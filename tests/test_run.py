@@ -107,12 +107,12 @@ def test_a_run_from_nothing_spares_the_records_of_many_nights(tmp_path):
     assert len(read(tmp_path / "counts.jsonl")) == 2
 
 
-def test_erasing_a_mistyped_id_fails(tmp_path, habitus_cli):
+def test_erasing_a_mistyped_id_says_so(tmp_path, habitus_cli):
     event = pl.DataFrame({"user": ["ann"], "ts": "2025-01-01", "type": "t"})
     habitus.run(event, config={"operators": ["features"]}, state=tmp_path)
     done = habitus_cli("erase", "Ann", "--state", tmp_path)
-    assert (done.returncode, done.stdout) == (1, "")
-    assert "knew no user 'Ann'" in done.stderr
+    assert done.returncode == 0
+    assert "No user 'Ann' was known" in done.stdout + done.stderr
     assert habitus.user("ann", state=tmp_path)
 
 

@@ -11,7 +11,6 @@ from habitus.api import existing_store, knows
 from habitus.cli import display, options
 from state.connect import open_store
 from state.copying import copy_state
-from state.errors import HabitusError
 from stream import erasure
 from stream.engine.stored import detach
 from stream.status import Status, read_status
@@ -37,16 +36,16 @@ def erase(
     config: options.ConfigFile = None,
     json: options.Json = False,
 ) -> None:
-    """Remove all that is known of a user, for good. Exit with 1 if there was no such user."""
+    """Remove all that is known of a user, for good."""
     with options.deployment(state, kafka, options.read_config(config)) as (store, cluster):
         known = knows(store, id)
         erasure.erase(id, store, cluster)  # Even an unknown id may be an object, or on its way.
-    if not known:
-        raise HabitusError(f"the state knew no user {id!r}; check the id, and its letter case")
     if json:
-        display.show_json({"erased": id})
-    else:
-        display.note(f"The state holds nothing of {id}, and will refuse their past events.")
+        display.show_json({"erased": id, "known": known})
+        return
+    if not known:
+        display.note(f"No user {id!r} was known. Check the id, and its letter case.")
+    display.note(f"The state holds nothing of {id}, and will refuse their past events.")
 
 
 def backup(

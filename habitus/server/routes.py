@@ -129,19 +129,17 @@ def find_user(site: Here, id: UserId) -> Response:
     return get_user(site, id)
 
 
-@router.delete("/v1/users/{id:text}", **_needs("admin", dict[str, str]))
+@router.delete("/v1/users/{id:text}", **_needs("admin", dict[str, str | bool]))
 def erase_user(site: Here, id: str) -> Response:
     """Erase a user for good. The answer comes once the store holds nothing of them.
 
-    An id that was no user's gets 404, though whatever else named it is erased all the same.
+    `known` is false if the id was no user's. Whatever else named it is erased all the same.
     """
     if not (known := knows(site.store, id)):  # Their first event may still await a commit.
         site.backend.push(Record(arrival_us=time.time_ns() // 1000), wait=True)
         known = knows(site.store, id)
     site.backend.erase(id)
-    if not known:
-        raise HTTPException(404, "no such user was known; check the id, and its letter case")
-    return _json({"erased": id})
+    return _json({"erased": id, "known": known})
 
 
 @router.delete("/v1/users", **_needs("admin", dict[str, str]))

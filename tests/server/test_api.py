@@ -91,15 +91,15 @@ def test_any_id_can_be_looked_up_and_erased(serve):
         by_query = str(client.base_url.join("/v1/users").copy_set_param("id", user))
         path = by_query if user == ".." else user_path(user)
         assert client.get(path).json()["user"] == user
-        assert client.delete(path).json() == {"erased": user}
+        assert client.delete(path).json() == {"erased": user, "known": True}
         assert client.get(by_query).status_code == 404
 
 
 def test_erasing_tells_a_mistyped_id_from_one_that_has_just_come(serve):
     client = serve()
     client.post("/v1/events", json={"user": "ann", "ts": START_S, "type": "gate"})
-    assert client.delete("/v1/users/ann").status_code == 200
-    assert client.delete("/v1/users/Ann").status_code == 404
+    assert client.delete("/v1/users/ann").json()["known"]
+    assert client.delete("/v1/users/Ann").json() == {"erased": "Ann", "known": False}
 
 
 def test_pushing_gives_what_a_run_gives(serve, tmp_path):
