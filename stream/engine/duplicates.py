@@ -43,7 +43,7 @@ def _insert(index: Array, keys: Array, days: Array, oldest_day: int) -> Array:
     for event, key in enumerate(keys):
         if key == 0:
             continue
-        slot = np.int64(key >> np.uint64(33)) * len(index) >> 31
+        slot = int(np.int64(key >> np.uint64(33))) * len(index) >> 31
         while index[slot]["key"] != 0 and index[slot]["key"] != key:
             slot = slot + 1 if slot + 1 < len(index) else 0
         if index[slot]["key"] == key and index[slot]["day"] >= oldest_day:
