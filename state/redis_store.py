@@ -247,6 +247,8 @@ class RedisStore:
             if any(isinstance(e, errors.AuthenticationError) for e in (error, error.__cause__)):
                 raise StateError(f"{server} refused the credentials") from error
             raise UnavailableError(f"cannot reach {server}: {_cause(error)}") from None
+        except errors.AskError:  # Its message is a slot and an address.
+            raise UnavailableError(f"{server} is moving the state to another node") from None
         except (errors.NoPermissionError, errors.DataError) as error:
             raise StateError(f"{server} refused: {_cause(error)}") from None
         except errors.RedisError as error:  # Full, read-only, busy, or short of replicas or disk.
