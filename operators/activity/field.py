@@ -8,9 +8,9 @@ import math
 import numpy as np
 
 from operators.activity.graph import Graph
-from operators.activity.prefetch import prefetch
 from operators.activity.probit import slope_and_curvature
 from state.arrays import Array, kernel
+from state.prefetch import prefetch
 
 _TOLERANCE = 1e-3
 _MAX_SWEEPS = 50

@@ -7,8 +7,8 @@ import numpy as np
 from operators.activity.graph import Graph
 from operators.activity.observation import FEATURES
 from operators.activity.personal import WINDOW_DAYS
-from operators.activity.prefetch import prefetch
 from state.arrays import Array, kernel
+from state.prefetch import prefetch
 
 TERMS = 4
 """The length of U: a constant, the tie itself, its flock and its clustering."""

@@ -23,6 +23,7 @@ from operators.sequence.ranking import Ballot, award, best_of, nominate, nominat
 from operators.sequence.shared import ROOT, Tree, add_pair, find_pair, raise_pair
 from state.arrays import Array, inlined, kernel
 from state.index import ABSENT
+from state.prefetch import prefetch
 
 WEIGHT_RATE = 0.002
 LEAST_WEIGHT = 0.001
@@ -126,6 +127,7 @@ def advance(
     for event in range(first, len(events.user)):
         if tree.used[0] + ORDERS > len(tree.pairs):
             return event
+        _fetch_ahead(event, events.user, users)
         user, symbol, owned = events.user[event], events.symbol[event], events.owned[event]
         walk, start, length = users.walks[user], users.start[user], users.length[user]
         walk["events"] += owned
@@ -156,6 +158,17 @@ def advance(
         )
         walk["guess"] = answers.actions[event, 0]
     return len(events.user)
+
+
+@inlined
+def _fetch_ahead(event: int, coming: Array, users: Users) -> None:
+    """Prefetch the next user's history, and what is needed to find that of a later one."""
+    soon, later = coming[min(event + 1, len(coming) - 1)], coming[min(event + 4, len(coming) - 1)]
+    prefetch(users.walks, later, 0)
+    prefetch(users.start, later, 0)
+    prefetch(users.length, later, 0)
+    for offset_bytes in range(0, min(users.length[soon] * users.pool.itemsize, 2048), 64):
+        prefetch(users.pool, users.start[soon], offset_bytes)
 
 
 @inlined

@@ -1,7 +1,7 @@
 """Asking the processor for memory early.
 
-Friends lie anywhere in a table. Once it outgrows the caches, waiting for each in turn would make
-the time for each user grow with the population.
+The rows that a kernel needs lie anywhere in a table. Once it outgrows the caches, waiting for each
+in turn would make the time for each user grow with the population.
 """
 
 from typing import Any
