@@ -129,11 +129,14 @@ def evaluate_activity(recording: Recording, friendships: Friendships | None) -> 
         }
 
     first_days, periods = _periods(panel.days[np.nonzero(is_scored)[1]])
-    models = {}
+    ties = panel.ties(recording.declared, friendships)
+    models: dict[str, dict[str, Any]] = {}
     for model, name in _MODELS.items():
+        if model == "pgp" and ties.is_empty():  # With no friends, it is the same model.
+            models[name] = models["SGP"].copy()
+            continue
         p = forecast if model == options.model else published(model, nowcast_hours=[])[None]
         models[name] = {"baseline": False, **_scores(active, p[is_scored], periods)}
-    ties = panel.ties(recording.declared, friendships)
     for name, p in baselines.forecasts(panel.outcomes, ties, first_day):
         models[name] = {"baseline": True, **_scores(active, p[is_scored], periods)}
     return {
