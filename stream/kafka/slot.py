@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
 from state.errors import HabitusError, StateError
 from state.store import Store
@@ -27,6 +27,8 @@ _TRIM_EVERY_S = 600
 _MOST_RECORDS = 64
 _BATCH_BYTES = 2 << 20
 _FETCHED_AHEAD_KB = 8192
+_GATHERING_S = 0.05
+"""Once it has caught up, the daily reader lets records gather: every batch has a fixed cost."""
 _FROM_FILES = "began with files"
 
 
@@ -53,20 +55,25 @@ class Slot(Duty):
         ):
             while not self.stop.is_set():
                 self.beat()
-                for records, end in () if self._pause_if_stuck() else _batches(consumer):
-                    self.beat(computing=True)
+                messages = [] if self._pause_if_stuck() else poll(consumer, _MOST_RECORDS)
+                for records, end in _batches(messages):
                     if any(record.erase for record in records):
                         checkpoints.wait()  # Erasing reads the history back from the store.
-                    for name, rows in reader.apply(records):
-                        keys = rows.get_column("user", default=None)
-                        publisher.publish(self._cluster.name(name), rows, keys)
-                        self.beat(computing=True)
+                    self._apply(records, reader, publisher)
                     reader.position.offset, reader.position.arrival_us = end, records[-1].arrival_us
-                    if self._reader_name != "daily":
-                        publisher.flush()
+                if self._reader_name != "daily":
+                    publisher.flush()
+                elif 0 < len(messages) < _MOST_RECORDS:
+                    self.stop.wait(_GATHERING_S)
                 checkpoints.take_if_due()
                 self._trim_if_due()
             checkpoints.take_last()
+
+    def _apply(self, records: list[journal.Record], reader: Reader, publisher: Publisher) -> None:
+        self.beat(computing=True)
+        for name, rows in reader.apply(records):
+            publisher.publish(self._cluster.name(name), rows, rows.get_column("user", default=None))
+            self.beat(computing=True)
 
     def _pause_if_stuck(self) -> bool:
         """Read on through a short outage of the store. In a long one, changes would pile up."""
@@ -146,10 +153,9 @@ class Slot(Duty):
             log.warning("%s: the journal was not trimmed: %s", self.name, error)
 
 
-def _batches(consumer: Consumer) -> Iterator[tuple[list[journal.Record], int]]:
-    """Poll, and group the records into batches, each with the offset that follows it."""
+def _batches(messages: list[Message]) -> Iterator[tuple[list[journal.Record], int]]:
+    """Group the records into batches, each with the offset that follows it."""
     records, size = [], 0
-    messages = poll(consumer, _MOST_RECORDS)
     for message in messages:
         if error := message.error():
             raise KafkaException(error)
