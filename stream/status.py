@@ -31,6 +31,8 @@ class ReaderStatus:
     """Journal records past its last commit. Known only with Kafka."""
     behind_s: float | None
     """How long ago the last record of its last commit was journalled."""
+    oversized: int = 0
+    """Outputs that it has left out, because their topics take none so large."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,7 @@ def _reader_status(reader: Reader, journal_end: int | None, now_us: int) -> Read
         _time(position.committed_at_us),
         None if journal_end is None else journal_end - position.offset,
         round((now_us - position.arrival_us) / SECOND_US, 1) if position.arrival_us else None,
+        position.oversized,
     )
 
 

@@ -34,6 +34,12 @@ groups:
         annotations:
           summary: Over 1% of the input is rejected. `habitus tail rejected` shows why.
 
+      - alert: HabitusOutputLost
+        expr: max by (job) (increase(habitus_outputs_oversized_total[1h])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: An output was too large for its topic, which the worker's log names.
+
       # The first half sees a feed that dies during the day, and the second one that stays dead.
       - alert: HabitusEventTypeQuiet
         expr: >-

@@ -102,6 +102,8 @@ def _show_status(status: Status) -> None:
             ((r.name, r.owner, r.committed_at, r.lag_records, r.behind_s) for r in status.readers),
             ("reader", "owner", "last commit", "records behind", "seconds behind"),
         )
+    if oversized := sum(reader.oversized for reader in status.readers):
+        display.heading(f"Left out: {oversized:,} outputs that were too large for their topics")
     if status.partitions:
         display.heading(f"Lag: {status.lag:,} messages")
         rows = ((p.topic, p.partition, p.lag) for p in status.partitions)

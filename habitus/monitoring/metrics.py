@@ -108,6 +108,11 @@ def _lag_metrics(status: Status) -> Iterator[Metric]:
         "When a worker last committed the reader's state.",
         ((labels, _epoch_s(reader.committed_at)) for labels, reader in readers),
     )
+    yield counter(
+        "outputs_oversized",
+        "Outputs left out, because they were too large for their topic.",
+        sum(reader.oversized for reader in status.readers),
+    )
 
 
 def _volume_metrics(volume: Mapping[str, Mapping[str, float | None]]) -> Iterator[Metric]:

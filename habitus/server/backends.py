@@ -86,14 +86,14 @@ class OnKafka:
         cluster.create_own_topics()
         self.topic = cluster.topics([topic or cluster.name("events")])[0].name
         self._publishing, self._following = threading.Lock(), threading.Lock()
-        self._publisher: Publisher | None = Publisher(cluster)
+        self._publisher: Publisher | None = Publisher(cluster, also=self.topic)
         self._followers: dict[str, threading.Thread] = {}
 
     def push(self, record: Record, *, wait: bool) -> None:
         if not self._publishing.acquire(timeout=_QUEUE_PATIENCE_S):
             raise UnavailableError(f"Kafka at {self._cluster.address} is not taking events")
         try:
-            self._publisher = self._publisher or Publisher(self._cluster)
+            self._publisher = self._publisher or Publisher(self._cluster, also=self.topic)
             self._publish(self._publisher, record)
         except Exception:
             self._drop_publisher()  # The next push makes one, as Kafka may be away now.
@@ -138,8 +138,6 @@ class OnKafka:
                 for message in journal_records(name, rows, record.arrival_us):
                     publisher.journal(message)
         publisher.flush()
-        if publisher.oversized:
-            raise UnavailableError(f"max.message.bytes of {self.topic} is too low for these events")
 
     def _consumer_at_end(self, name: str) -> Consumer:
         cluster = self._cluster

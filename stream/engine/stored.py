@@ -27,6 +27,8 @@ class Position(msgspec.Struct):
     committed_at_us: int = 0
     arrival_us: int = 0
     """When the last record was journalled."""
+    oversized: int = 0
+    """How many outputs were left out, because their topics take none so large."""
 
 
 class Setup(msgspec.Struct):

@@ -143,10 +143,10 @@ class Cluster:
             time.sleep(_SPREADING_S)
             return self._describe(names)
 
-    def batch_bytes(self) -> int:
-        """Return the size of the largest batch that every one of our topics takes."""
+    def batch_bytes(self, also: str | None = None) -> int:
+        """Return the size of the largest batch that each of our topics takes, and `also`."""
         with self._administering() as admin:
-            own = [name for name in admin.list_topics() if name.startswith(self.name(""))]
+            own = [n for n in admin.list_topics() if n.startswith(self.name("")) or n == also]
         limits = (c.values() for c in self._configs(own, ["max.message.bytes"]).values())
         return min([_BATCH_BYTES, *map(int, chain(*limits))])
 

@@ -1,16 +1,14 @@
 """Producing messages, and knowing that the broker has them."""
 
-import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from confluent_kafka import KafkaError, KafkaException, Producer
 
-from state.errors import UnavailableError
+from state.errors import HabitusError, UnavailableError
 from stream.kafka.cluster import LARGEST_MESSAGE_BYTES, Cluster
-
-log = logging.getLogger(__name__)
+from stream.kafka.duty import REFUSALS
 
 _DELIVERY_TIMEOUT_MS = 30_000
 _ROWS_AT_ONCE = 10_000
@@ -20,27 +18,35 @@ _LINGER_MS = 50
 
 
 class Publisher:
-    """An ordered, idempotent producer. After an `UnavailableError`, close it and make another.
+    """An ordered, idempotent producer. After an error, close it and make another.
 
-    Waits for the broker end early, with that error, once `stop` is set and it makes no progress.
+    Waits for the broker end early, with an error, once `stop` is set and it makes no progress.
+    `also` is a topic to be written that may lie outside the namespace. A record that is too large
+    for its topic is an error, unless there is an `on_oversized` to be told that topic.
     """
 
-    def __init__(self, cluster: Cluster, stop: threading.Event | None = None) -> None:
-        self._cluster = cluster
+    def __init__(
+        self,
+        cluster: Cluster,
+        stop: threading.Event | None = None,
+        *,
+        also: str | None = None,
+        on_oversized: Callable[[str], None] | None = None,
+    ) -> None:
+        self._cluster, self._on_oversized = cluster, on_oversized
         self._stop = stop or threading.Event()
-        self._failure: KafkaError | None = None
-        self.oversized = 0
-        """How many records were left out because their topic takes none so large."""
+        self._failure: HabitusError | None = None
         settings = cluster.client_settings(
             enable_idempotence=True,
             linger_ms=_LINGER_MS,
             partitioner="murmur2_random",  # As Java clients partition.
             message_max_bytes=LARGEST_MESSAGE_BYTES,
-            batch_size=cluster.batch_bytes(),  # The broker refuses a batch whole.
+            batch_size=cluster.batch_bytes(also),  # The broker refuses a batch whole.
             message_timeout_ms=_DELIVERY_TIMEOUT_MS,
             delivery_report_only_error=True,
         )
-        self._producer = Producer(settings | {"on_delivery": self._failed})
+        settings["on_delivery"] = lambda error, message: self._failed(error, message.topic())
+        self._producer = Producer(settings)
 
     def publish(self, topic: str, rows: pl.DataFrame, keys: pl.Series | None = None) -> None:
         """Queue each row as a JSON message."""
@@ -52,11 +58,8 @@ class Publisher:
 
     def journal(self, message: bytes) -> None:
         """Append an encoded record to the journal, and wait until the broker has it."""
-        oversized, topic = self.oversized, self._cluster.name("journal")
-        self._produce(topic, [message], [None], partition=0)
+        self._produce(self._cluster.name("journal"), [message], [None], partition=0)
         self.flush()
-        if self.oversized > oversized:
-            raise UnavailableError(f"{topic} needs a max.message.bytes of 17 MiB or more")
 
     def flush(self) -> None:
         """Wait until the broker has acknowledged everything queued."""
@@ -85,19 +88,22 @@ class Publisher:
                     self.flush()
                     continue
                 except KafkaException as error:
-                    self._failed(error.args[0], None)
+                    self._failed(error.args[0], topic)
                 break
         self._producer.poll(0)
         self._check()
 
-    def _failed(self, error: KafkaError, message: Message | None) -> None:
-        if error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
-            self.oversized += 1
-            log.error("A record was too large for its topic (%d so far)", self.oversized)
-        else:
-            self._failure = self._failure or error
+    def _failed(self, error: KafkaError, topic: str) -> None:
+        oversized, cause = error.code() == KafkaError.MSG_SIZE_TOO_LARGE, error.str()
+        if oversized and self._on_oversized:
+            self._on_oversized(topic)
+        elif not self._failure:
+            kind = HabitusError if error.code() in REFUSALS else UnavailableError
+            cause = "a record is too large for its max.message.bytes" if oversized else cause
+            self._failure = kind(f"cannot write to {topic} at {self._cluster.address}: {cause}")
 
     def _check(self, *, waiting: bool = False) -> None:
-        if self._failure or (waiting and self._stop.is_set() and self._producer.flush(3)):
-            cause = self._failure.str() if self._failure else "no answer"
-            raise UnavailableError(f"cannot write to Kafka at {self._cluster.address}: {cause}")
+        if self._failure:
+            raise self._failure
+        if waiting and self._stop.is_set() and self._producer.flush(3):
+            raise UnavailableError(f"cannot write to Kafka at {self._cluster.address}: no answer")

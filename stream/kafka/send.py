@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import polars as pl
 
 from operators.days import ts_text
-from state.errors import HabitusError
 from stream.config import Config
 from stream.decode.attributes import as_columns
 from stream.decode.decoder import EVENT_FIELDS, SIDE_USERS
@@ -50,7 +49,7 @@ def send(
     """
     now_us = time.time_ns() // 1000
     rejected: Counter[str] = Counter()
-    with tempfile.TemporaryFile() as scratch, closing(Publisher(cluster)) as publisher:
+    with tempfile.TemporaryFile() as scratch, closing(Publisher(cluster, also=topic)) as publisher:
         intake = Intake(events, side, config, scratch, now_us, progress)
         cluster.create_own_topics()
         topics = cluster.topics([topic or cluster.name("events"), *map(cluster.name, side)])
@@ -68,8 +67,6 @@ def send(
         for rows in intake.events("Sending"):
             publisher.publish(topics[0].name, event_messages(rows), rows["user"])
         publisher.flush()
-        if publisher.oversized:
-            raise HabitusError(f"{publisher.oversized:,} rows were too large for their topic")
 
         if final:
             lanes = {(t.name, p): t.lane(p) for t in topics for p in range(t.partitions)}

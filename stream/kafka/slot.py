@@ -46,8 +46,9 @@ class Slot(Duty):
         stamp = self._check_against_witness(reader)
         self._claim(reader.position)
         log.info("%s: starting at journal offset %d", self.name, reader.position.offset)
+        left_out = partial(self._count_oversized, reader.position)
         with (
-            closing(Publisher(self._cluster, self.stop)) as publisher,
+            closing(Publisher(self._cluster, self.stop, on_oversized=left_out)) as publisher,
             closing(self._journal_from(reader.position.offset)) as consumer,
             Checkpoints(
                 self, reader, publisher, self._store, partial(self._witness, consumer, stamp)
@@ -74,6 +75,13 @@ class Slot(Duty):
         for name, rows in reader.apply(records):
             publisher.publish(self._cluster.name(name), rows, rows.get_column("user", default=None))
             self.beat(computing=True)
+
+    def _count_oversized(self, position: Position, topic: str) -> None:
+        position.oversized += 1
+        log.error(
+            "%s: left out a record that is too large for %s (%d so far)",
+            *(self.name, topic, position.oversized),
+        )
 
     def _pause_if_stuck(self) -> bool:
         """Read on through a short outage of the store. In a long one, changes would pile up."""

@@ -12,7 +12,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from state.errors import HabitusError
 from stream.journal import Record, Topic
 from stream.kafka.cluster import TIMEOUT_MS, Cluster, Partition, partitions_of
-from stream.kafka.duty import poll
+from stream.kafka.duty import REFUSALS, poll
 from stream.kafka.pacing import Pace
 from stream.kafka.routing import Fetched
 
@@ -209,6 +209,6 @@ def _raise_unless_passing(message: Message, error: KafkaError) -> None:
     """The client gets over most errors by itself. It stops fetching after these."""
     if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
         raise HabitusError(f"Kafka does not let the worker read {message.topic()}")
-    if error.fatal() or error.code() == KafkaError._AUTO_OFFSET_RESET:
+    if error.fatal() or error.code() in (KafkaError._AUTO_OFFSET_RESET, *REFUSALS):
         raise KafkaException(error)
     log.warning("router: %s", error.str())

@@ -4,6 +4,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import polars as pl
 import pytest
 from confluent_kafka.admin import (
     AclBinding,
@@ -15,11 +16,13 @@ from confluent_kafka.admin import (
 )
 
 from state.connect import open_store
-from state.errors import HabitusError
+from state.errors import HabitusError, UnavailableError
 from state.store import Changes, Commit
 from stream.config import Config
 from stream.kafka.cluster import Cluster
+from stream.kafka.router import Router
 from stream.kafka.slot import Slot
+from stream.scoring.outputs import publish_scores
 from tests.conftest import require
 from tests.faults.deployment import PATIENCE_S, habitus, wait_for, write_lines
 from tests.faults.events import crowd, daily, first_hour
@@ -163,6 +166,15 @@ def test_a_missing_right_is_named_and_not_tried_for_ever(deploy, secure_kafka):
 
     forbid(deployment, "topic", "journal", "read")
     assert "authorization failed" in failure_of(Slot("daily", config, cluster, deployment.store))
+
+    forbid(deployment, "group", "routers", "read")
+    router = Router(config, cluster, [deployment.topic], "earliest")
+    assert "Group authorization failed" in failure_of(router)
+
+    forbid(deployment, "topic", "scores", "write")
+    with pytest.raises(HabitusError, match=r"\.scores at .*authorization") as raised:
+        publish_scores(pl.DataFrame({"user": ["u"]}), cluster)
+    assert not isinstance(raised.value, UnavailableError)
 
     forbid(deployment, "group", "readers.live", "describe")
     assert f"{deployment.namespace}.readers.live" in refusal(cluster.committed, "readers.live")

@@ -3,16 +3,22 @@
 import json
 import time
 from collections import Counter
+from contextlib import closing
 
+import polars as pl
 import psutil
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from operators.days import HOUR_US
+from state.errors import HabitusError
 from stream.config import Config
 from stream.journal import Topic, decode
+from stream.kafka.publisher import Publisher
 from stream.kafka.routing import Fetched, Routing
+from stream.scoring.outputs import publish_scores
+from stream.status import read_status
 from tests.faults.deployment import PATIENCE_S, Deployment, write_lines
 from tests.faults.events import crowd, daily, day_text, event, first_hour
 from tests.faults.results import standing
@@ -109,7 +115,26 @@ def test_oversized_messages_are_reported_and_block_nothing(deploy):
     assert deployment.ledger().rejected == {"not JSON": 2, "too large": 1}
     assert len(standing(deployment.messages("next-action"))) == 300
     assert [r["raw"] for r in standing(deployment.messages("rejected")).values()] == ["small"]
-    assert "too large for its topic (2 so far)" in worker.log
+    assert f"too large for {deployment.cluster.name('rejected')} (2 so far)" in worker.log
+    readers = read_status(deployment.store).readers
+    assert {reader.name: reader.oversized for reader in readers} == {"live": 1, "daily": 2}
+
+
+def test_scores_that_are_too_large_fail_their_job(deploy):
+    deployment = deploy()
+    deployment.create("scores", max_message_bytes=3000)
+    with pytest.raises(HabitusError, match=r"\.scores at .*too large"):
+        publish_scores(pl.DataFrame({"user": ["u" * 4000]}), deployment.cluster)
+
+
+def test_batches_fit_a_topic_outside_the_namespace(deploy):
+    foreign, deployment = deploy(), deploy()
+    foreign.create("small", max_message_bytes=3000)
+    topic = foreign.cluster.name("small")
+    with closing(Publisher(deployment.cluster, also=topic)) as publisher:
+        publisher.publish(topic, pl.DataFrame({"number": range(2000)}))
+        publisher.flush()
+    assert len(foreign.messages("small")) == 2000
 
 
 def test_a_gap_left_by_retention_is_named_and_stops_the_worker_or_not(deploy):

@@ -45,6 +45,17 @@ tests:
         eval_time: 20m
         exp_samples: [{ labels: '{alertname="HabitusRejections",job="a"}', value: 1 }]
 
+  - name: one output that is left out fires for an hour
+    interval: 1m
+    input_series:
+      - { series: 'habitus_outputs_oversized_total{job="a"}', values: 0x9 1x70 }
+      - { series: 'habitus_outputs_oversized_total{job="b"}', values: 3x80 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples: [{ labels: '{alertname="HabitusOutputLost",job="a"}', value: 1 }]
+      - { expr: *firing, eval_time: 75m, exp_samples: [] }
+
   - name: a feed dies at hour 4 of a day that ends at hour 8
     interval: 5m
     input_series:
