@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from enum import Enum
 from itertools import chain, islice
 from typing import Annotated, Literal
@@ -47,13 +47,11 @@ def worker(
     from stream.kafka.cluster import Cluster
     from stream.kafka.worker import run_worker
 
-    settings = options.read_config(config, writing_to=state)
-    namespace, health = settings.engine.namespace, WorkerHealth()
-    with (
-        _exposed(health, host, metrics_port),
-        closing(open_store(state, namespace)) as store,
-        closing(Cluster(kafka, settings)) as cluster,
-    ):
+    health = WorkerHealth()
+    with _exposed(health, host, metrics_port), ExitStack() as stack:
+        settings = options.read_config(config, writing_to=state)
+        store = stack.enter_context(closing(open_store(state, settings.engine.namespace)))
+        cluster = stack.enter_context(closing(Cluster(kafka, settings)))
         roles = [chosen.value for chosen in role or Role]
         run_worker(
             settings,
