@@ -125,7 +125,8 @@ def models(
     elif versions:
         show_models(versions)
     else:
-        display.note("There is no model yet; make one with habitus train.")
+        whose = f" of {task}" if task else ""
+        display.note(f"There is no model{whose} yet; make one with habitus train.")
 
 
 def summarize(scores: "Scores", top: int) -> dict[str, Any]:

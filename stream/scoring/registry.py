@@ -10,7 +10,7 @@ from state.store import Changes, Store
 from stream.scoring.report import Figure, Report
 from stream.scoring.shelf import Shelf
 
-MODEL_FORMAT = 3
+MODEL_FORMAT = 1
 _KEPT_VERSIONS = 10
 
 

@@ -144,19 +144,19 @@ def test_a_type_or_outcomes_from_after_a_score_do_not_change_it(tmp_path):
     np.testing.assert_allclose(*values, atol=1e-3)
 
 
-def test_habits_are_compared_with_peers_even_in_a_course_that_is_new(tmp_path):
-    """Every user hands in the same share of their course's work, and that share is the outcome."""
+def test_habits_are_compared_with_peers_even_in_courses_that_are_new(tmp_path):
+    """The outcome shows in how much a user does beyond what their course requires."""
     random, share = np.random.default_rng(0), np.linspace(0.5, 1, 40)
-    courses = (("a", 0, 10), ("b", 0, 3), ("new", 10, 5))
+    courses = (("a", 0, 10, 5), ("b", 0, 3, 10), ("c", 10, 5, 0), ("d", 10, 3, 15))
     events, people = [], []
-    for course, first_day, deadlines in courses:
+    for course, first_day, deadlines, required in courses:
         for number, effort in enumerate(share):
             user, term = f"{course}{number}", "two" if first_day else "one"
             people.append({"user": user, "course": course, "term": term, "y": 100 * effort})
             events += (
                 {"user": user, "ts": START + timedelta(first_day + day), "type": "work"}
                 for day in range(deadlines)
-                for _ in range(random.binomial(20, effort))
+                for _ in range(required + random.binomial(20, effort))
             )
     people = pl.DataFrame(people)
     terms = [TERM, {"name": "two", "start": "2025-01-11", "end": "2025-01-15"}]
