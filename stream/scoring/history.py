@@ -1,6 +1,6 @@
 """The daily reader's committed state, read as the past."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -61,9 +61,14 @@ class History:
 
     def present_users(self, day: int) -> Array:
         """Return the users in use on a day, less those who left over `retention` before it."""
-        users: Array = np.flatnonzero(self.in_use(day))
-        newest = self._population.newest_days()[users]
-        users = users[(newest == 0) | (newest > day - self.settings.retention.days)]
+        newest = self._population.newest_days()
+        left = (newest > 0) & (newest <= day - self.settings.retention.days)
+        # One who is known from a profile alone is dated too, but had no event on that date.
+        doubtful = np.unique(self.attributes.profiles["user"])
+        is_kept = newest > self.last_day - self.settings.history.days
+        doubtful = doubtful[(left & is_kept)[doubtful]]
+        left[doubtful] = self.totals(np.unique(newest[doubtful]).tolist())[doubtful] > 0
+        users = np.flatnonzero(self.in_use(day) & ~left)
         return np.take(users, np.argsort(self.users.keys[users]))
 
     def features(
@@ -79,7 +84,7 @@ class History:
         ]
 
     def totals(
-        self, days: range, column: str = "count", types: Sequence[str] | None = None
+        self, days: Iterable[int], column: str = "count", types: Sequence[str] | None = None
     ) -> Array:
         """Add up the `count` or the `sum` of each user's events."""
         totals = np.zeros(len(self.users))
@@ -125,7 +130,7 @@ class History:
         scope.settings = unloaded.settings | {"timezone": world.settings.timezone}
         return scope.add(Document("gate.ledger", Ledger())), scope.add(features.types)
 
-    def _cells(self, days: range) -> Iterator[dict[str, Array]]:
+    def _cells(self, days: Iterable[int]) -> Iterator[dict[str, Array]]:
         for day in days:
             cells = stored_cells(self._store, day)
             # A late event may have brought a new user or type since the names were loaded.

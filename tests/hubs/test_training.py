@@ -175,6 +175,16 @@ def test_habits_are_compared_with_peers_even_in_courses_that_are_new(tmp_path):
     assert np.corrcoef([why["behaviors"]["work"] for why in rows["why"]], rows["y"])[0, 1] > 0.8
 
 
+def test_retention_drops_those_who_left_but_not_those_yet_to_come(tmp_path):
+    events = shop(140, leaves_on=lambda n: 999 if n else 20)
+    profiles = pl.DataFrame({"user": ["u0", "awaited"], "plan": "free"})
+    settings = {"operators": ["features"], "retention": "30d"}
+    habitus.run(events, config=settings, profiles=profiles, state=tmp_path)
+    history = History(open_store(tmp_path, "habitus"), Config({}))
+    present = history.users.texts(history.present_users(history.last_day))
+    assert set(present) == {*USERS[1:], "awaited"}
+
+
 def test_bad_numbers_are_left_out_and_counted(tmp_path):
     values = ["absent", "ill", "1e308", *map(str, range(3, 120))]
     report = trained_on(tmp_path, values)
