@@ -34,7 +34,7 @@ from stream.files import runner
 from stream.files.outputs import Frames
 from stream.scoring.history import History
 from stream.scoring.registry import Registry
-from stream.scoring.samples import labelled_periods
+from stream.scoring.samples import labelled_periods, read_samples
 from stream.scoring.subject import Subject
 from stream.scoring.trial import Trial, answers
 
@@ -62,9 +62,10 @@ def _campus_state(campus: habitus.Campus, **settings: Any) -> Iterator[tuple[Sto
 
 
 def _terms(store: Store, task: str) -> tuple[list[Labelled], int]:
+    """Read the labelled terms. As in a trial, the last has no say in which behaviours there are."""
     subject = Subject(History(store, Config({})), task)
     periods, days = labelled_periods(subject)
-    layout = subject.layout(range(periods[0].days.start, periods[-1].days.stop))
+    layout = read_samples(subject, periods[:-1] or periods).layout
     return [subject.labelled(period, layout.behaviors) for period in periods], days
 
 
