@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 import tempfile
+import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -29,6 +30,8 @@ Watch = Callable[[Mapping[str, Health]], None]
 _LONGEST_REBALANCE_S = 300
 _LAST_CHECKPOINT_S = 20
 _LEAVING_S = 5
+_TURN_S = 0.0005
+"""How long one duty may keep another from the interpreter. A next action needs it many times."""
 _NEVER_S = 100 * 365 * 24 * 3600
 
 
