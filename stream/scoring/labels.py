@@ -14,6 +14,7 @@ from operators.hubs.encoding import PAST_TERMS, numbers
 from operators.settings import Risk, Task, Term
 from state.arrays import Array
 from state.errors import InputError, SettingsError
+from stream.decode.parsed import fold
 from stream.scoring.history import History
 
 ACTIVE, INACTIVE = "active", "inactive"
@@ -109,7 +110,10 @@ class Given(Labels):
     source = "outcome records"
 
     def __init__(self, history: History, name: str, kind: str | None) -> None:
-        rows = history.attributes.outcomes.frame().filter(name=name)
+        rows = history.attributes.outcomes.frame()
+        # A field that came before the settings had its task has kept its own spelling.
+        spellings = [field for field in rows["name"].unique() if fold(field) == fold(name)]
+        rows = rows.filter(pl.col("name").is_in(spellings))
         parsed = numbers(rows["value"])
         if kind is None:
             kind = "regression" if 2 * parsed.count() > len(rows) else "classification"

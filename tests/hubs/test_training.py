@@ -185,6 +185,17 @@ def test_retention_drops_those_who_left_but_not_those_yet_to_come(tmp_path):
     assert set(present) == {*USERS[1:], "awaited"}
 
 
+def test_outcomes_that_came_before_their_task_are_found_in_any_spelling(tmp_path):
+    settings = {"operators": ["features"], "terms": [TERM]}
+    first = pl.DataFrame({"user": ["u1", "u2"], "term": "one", "Final Grade": [50, 60], "age": 20})
+    habitus.run(shop(5), config=settings, outcomes=first, state=tmp_path)
+    settings["tasks"] = {"final_grade": {}}
+    corrected = pl.DataFrame({"user": ["u2"], "term": "one", "Final Grade": [70]})
+    habitus.run(shop(6), config=settings, outcomes=corrected, state=tmp_path)
+    labels = Subject(History(open_store(tmp_path, "habitus"), Config({})), "final_grade").labels
+    assert sorted(labels.outcomes(labels.named("one"))["value"]) == [50, 70]
+
+
 def test_bad_numbers_are_left_out_and_counted(tmp_path):
     values = ["absent", "ill", "1e308", *map(str, range(3, 120))]
     report = trained_on(tmp_path, values)
