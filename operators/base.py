@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 import polars as pl
 
 from operators.settings import Settings
@@ -162,11 +163,14 @@ class Operator:
 
 
 def records(schema: Schema, **columns: Any) -> pl.DataFrame:
-    """Make output records from series, arrays, scalars and expressions over the other columns."""
+    """Make output records from series, arrays, scalars and expressions over the other columns.
+
+    Arrays are copied, since the records may be written after the table behind one has changed.
+    """
     # Each expression costs polars more than a whole small column does, so only those given run.
     derived = {name: column for name, column in columns.items() if isinstance(column, pl.Expr)}
     listed = {
-        name: pl.Series(name, column)
+        name: pl.Series(name, column.copy() if isinstance(column, np.ndarray) else column)
         for name, column in columns.items()
         if isinstance(column, Iterable) and not isinstance(column, str | bytes)
     }

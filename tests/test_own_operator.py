@@ -1,9 +1,11 @@
 """An operator loaded from the settings gains checkpoints, lookups and erasure by its tables."""
 
+import numpy as np
 import polars as pl
 import pytest
 
 import habitus
+from operators.base import records
 from state.connect import open_store
 from stream.erasure import erase
 
@@ -25,6 +27,13 @@ def test_an_own_operator_runs_resumes_and_forgets(tmp_path):
     habitus.run(visits("cy", [5]), config=CONFIG, state=tmp_path, final=True)
     assert habitus.user("ann", state=tmp_path) is None
     assert habitus.user("cy", state=tmp_path)["streak"] == 1
+
+
+def test_records_keep_their_values_when_the_table_changes():
+    totals = np.array([1.0, 2.0, 3.0])
+    made = records({"total": pl.Float64}, total=totals[:2])
+    totals[:] = 0
+    assert made["total"].to_list() == [1.0, 2.0]
 
 
 @pytest.mark.parametrize("name", ["absent:Thing", "examples.streaks:Options", "habitus:Operator"])
