@@ -65,6 +65,11 @@ def distinct(values: Array) -> Array:
     return ordered[is_first]
 
 
+def first_places(values: Array) -> Array:
+    """Return where each different value first occurs, in rising order."""
+    return np.sort(np.unique(values, return_index=True)[1])
+
+
 def digests(chunks: Sequence[bytes | memoryview]) -> Array:
     """Hash each chunk to 64 bits, the same in every process and release."""
     return np.fromiter(map(xxh3_64_intdigest, chunks), np.uint64, len(chunks))

@@ -7,7 +7,7 @@ import polars as pl
 
 from operators.base import Batch, Events, World
 from operators.sequence.options import Options
-from state.arrays import Array, mix
+from state.arrays import Array, first_places, mix
 from state.index import ABSENT, build_index, extend_index, find_rows
 from state.tables import Names, Rows
 
@@ -41,8 +41,7 @@ class Symbols:
             unknown = self._fill(codes, keys)
             room = MAX_SYMBOLS - len(self._entries) if with_object else len(unknown)
             if len(unknown) and room > 0:
-                firsts = np.unique(keys[unknown], return_index=True)[1]
-                new = unknown[np.sort(firsts)[:room]]
+                new = unknown[first_places(keys[unknown])[:room]]
                 self._add(keys[new], self._spell(batch, new, with_object))
                 unknown = self._fill(codes, keys)
             if not len(unknown):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from state.arrays import Array, digests, grown
+from state.arrays import Array, digests, first_places, grown
 from state.index import ABSENT, build_index, extend_index, find_rows
 from state.store import Changes, Entries, Wanted
 from state.tables.base import Reach, Read, Table
@@ -65,8 +65,7 @@ class Names(Table):
         codes = self.find_keys(keys)
         unknown = np.flatnonzero(codes == ABSENT)
         if len(unknown) and room != 0:
-            firsts = np.unique(keys[unknown], return_index=True)[1]
-            new = unknown[np.sort(firsts)[:room]]
+            new = unknown[first_places(keys[unknown])[:room]]
             reused = [self._free.pop() for _ in range(min(len(new), len(self._free)))]
             self._assign(
                 spell(new), [*reused, *range(len(self), len(self) + len(new) - len(reused))]
@@ -125,7 +124,8 @@ class Names(Table):
         self._texts, self._keys = grown(self._texts, len(self)), grown(self._keys, len(self))
         self._texts[codes], self._keys[codes] = texts, _keys_of(texts)
         if self._slots is not None:
-            self._slots = extend_index(self._slots, self.keys.view(_KEYED), np.array(codes))
+            added = np.array(codes, np.int64)
+            self._slots = extend_index(self._slots, self.keys.view(_KEYED), added)
         self._changed.update(codes)
 
     def _find_free(self) -> None:
