@@ -69,8 +69,7 @@ class Slot(Duty):
     def _advance(self, checkpoints: Checkpoints) -> None:
         position = self.reader.position
         if records := self._take_batch():
-            if any(record.erase for record in records):
-                checkpoints.wait()  # Erasing reads the history back from the store.
+            checkpoints.prepare_for(records)
             for name, rows in self.reader.apply(records):
                 self._broadcast.publish(name, rows)
             position.offset, position.arrival_us = end_of(records[-1]), records[-1].arrival_us

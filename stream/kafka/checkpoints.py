@@ -3,13 +3,14 @@
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol, Self
 
 from state.errors import UnavailableError
 from state.store import Commit, Store
 from stream.engine.reader import Reader
+from stream.journal import Record
 from stream.kafka.duty import RETRY_S, Duty
 
 _LEAST_GAP_S, _LONGEST_GAP_S = 1.0, 30.0
@@ -50,6 +51,11 @@ class Checkpoints:
     def __exit__(self, *_: object) -> None:
         self._abandoned = True
         self._writer.shutdown()
+
+    def prepare_for(self, records: Sequence[Record]) -> None:
+        """Call before applying records. An erasure reads history back, so that must be stored."""
+        if any(record.erase for record in records):
+            self.wait()
 
     def take_if_due(self) -> None:
         if self._writing and not self._writing.done():

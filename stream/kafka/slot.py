@@ -58,8 +58,7 @@ class Slot(Duty):
                 self.beat()
                 messages = [] if self._pause_if_stuck() else poll(consumer, _MOST_RECORDS)
                 for records, end in _batches(messages):
-                    if any(record.erase for record in records):
-                        checkpoints.wait()  # Erasing reads the history back from the store.
+                    checkpoints.prepare_for(records)
                     self._apply(records, reader, publisher)
                     reader.position.offset, reader.position.arrival_us = end, records[-1].arrival_us
                 if self._reader_name != "daily":
