@@ -86,7 +86,7 @@ class Running(ExitStack):
         self.state = redis.url
         self._config = load_config(engine.write_settings(self.folder, self.topics.namespace))
         self._store = self.enter_context(closing(open_store(redis.url, self.topics.namespace)))
-        self._redis_pid = int((redis.folder / "pid").read_text())
+        self._redis_pid = redis.pid()
         worker = [*HABITUS, "worker", "--kafka", self.topics.address, "--state", redis.url]
         return [[*worker, *options] for options in engine.workers]
 

@@ -63,7 +63,7 @@ def millions(bench: Bench, report: Report) -> None:
                 status = read_status(store)
                 return status.input.applied == len(users) and status.open_day == "2010-01-06"
 
-            meter = Meter([worker], int((redis.folder / "pid").read_text()))
+            meter = Meter([worker], redis.pid())
             meter.wait(closed, "the last day", every_s=0.1)
     report.at_most(f"GB for worker and Redis, {count:,} users", meter.peak_gb, must=8)
 

@@ -89,7 +89,7 @@ class Server(ABC):
         """Prepare the folder, and return the command that runs the server."""
 
     def start(self) -> None:
-        if self._pid():
+        if self.pid():
             return
         if _listening(self.port):
             raise ServiceError(f"another program is listening on 127.0.0.1:{self.port}")
@@ -108,18 +108,18 @@ class Server(ABC):
             time.sleep(0.05)
 
     def send(self, how: signal.Signals) -> None:
-        if pid := self._pid():
+        if pid := self.pid():
             os.kill(pid, how)
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
         self.send(how)
-        while self._pid():
+        while self.pid():
             time.sleep(0.05)
         if self._process:
             self._process.wait()
         self._pid_file.unlink(missing_ok=True)
 
-    def _pid(self) -> int | None:
+    def pid(self) -> int | None:
         """Return the id of this server's process, unless another has since been given it."""
         if not self._pid_file.exists():
             return None
