@@ -133,6 +133,12 @@ def summarize(scores: "Scores", top: int) -> dict[str, Any]:
     notes = scores.notes
     if top and "p_risk" not in scores.records:
         notes = [*notes, "Nobody is listed as at risk, since the task has no risk setting."]
+    elif top and (unlisted := len(scores.records) - len(scores.at_risk)):
+        notes = [
+            *notes,
+            f"The list leaves out {unlisted:,} who have had no event in these days and may have "
+            "left. Their scores have p_risk too: check them against your roll.",
+        ]
     return scores.records.select("task", "term", "day", "model").row(0, named=True) | {
         "scored": len(scores.records),
         "top": scores.at_risk.head(top).to_dicts(),

@@ -89,9 +89,17 @@ class Labels(ABC):
             return begun[-1]
         raise InputError(f"no term has begun by {day_text(self.history.last_day)}")
 
-    def worth_contacting(self, period: Period) -> Array:
-        """Tell for each user whether they may appear among those most at risk."""
-        return np.ones(len(self.history.users), np.bool_)
+    def worth_contacting(self, period: Period, seen: range) -> Array:
+        """Tell for each user whether they may appear among those most at risk.
+
+        One from an earlier term who has had no event in the days seen has probably left. Such
+        people look the worst of all, and would fill the list.
+        """
+        start, before = period.days.start, self._before(period)
+        since = before[-1].days.start if before else start
+        from_earlier = self.history.totals(range(since, start)) > 0
+        from_earlier[self.past(period).filter(pl.col("day") < start)["user"].to_numpy()] = True
+        return ~from_earlier | (self.history.totals(seen) > 0)
 
     @abstractmethod
     def _find(self, period: Period) -> pl.DataFrame: ...
@@ -193,14 +201,14 @@ class Inactivity(Labels):
     def current(self) -> Period:
         return self._ending(self.history.last_day)
 
-    def worth_contacting(self, period: Period) -> Array:
-        return self.history.totals(period.days) > 0
+    def worth_contacting(self, period: Period, seen: range) -> Array:
+        return self.history.totals(seen) > 0
 
     def _find(self, period: Period) -> pl.DataFrame:
         following = range(period.days.stop, period.known_day + 1)
         # An anonymous id falls silent when its owner logs in, which is no churn.
         users = np.flatnonzero(
-            self.worth_contacting(period) & self.history.in_use(period.known_day)
+            self.worth_contacting(period, period.days) & self.history.in_use(period.known_day)
         )
         # A holiday or an outage is missing data, and not everybody leaving.
         if 2 * np.count_nonzero(self.history.day_counts(following)) <= len(following):

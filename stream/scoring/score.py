@@ -89,7 +89,7 @@ def score(
     at_risk = rows.clear()
     if risk:
         order = riskiest_first(rows, risk)
-        at_risk = rows[order[subject.labels.worth_contacting(period)[users][order]]]
+        at_risk = rows[order[subject.labels.worth_contacting(period, seen)[users][order]]]
     keep_scores(store, rows, at_risk["user"], history.erased_since)
     present = ~pl.col("user").is_in(history.erased_since())
     notes = _cautions(lineage.serving, version, fit, period)

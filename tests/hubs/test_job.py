@@ -11,7 +11,7 @@ import polars as pl
 import habitus
 from habitus import HabitusError, scoring
 from state.connect import open_store
-from stream.scoring.latest import top_risk
+from stream.scoring.latest import top_risk, user_scores
 from stream.scoring.lease import Lease
 from stream.scoring.periodic import repeat
 from stream.scoring.registry import Registry
@@ -131,6 +131,7 @@ def test_the_periodic_job_publishes_from_redis_to_kafka(
 
     lines = habitus_cli("tail", "scores", "--kafka", kafka.address, "--no-follow").stdout
     store = open_store(redis.url, namespace)
-    published, kept = map(json.loads, lines.splitlines()), top_risk(store, "grade", 60)
+    published = map(json.loads, lines.splitlines())
+    kept = [record for user in campus.profiles["user"] for record in user_scores(store, user)]
     assert {r["id"]: r for r in published} == {r["id"]: r for r in kept}
     assert Lease(store, "grade").claim()

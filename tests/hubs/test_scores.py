@@ -190,10 +190,11 @@ def test_refusals_name_the_cause(state, arguments, message):
         scoring.score(**{"task": "grade", "state": state} | arguments)
 
 
-def test_the_latest_scores_are_kept_ranked_and_erased(state, store):
+def test_the_latest_scores_are_kept_ranked_and_erased(campus, state, store):
     scores = scoring.score("grade", state=state, day=20)
     scoring.score("grade", state=state, day=5)
-    first, second = scores.sort("p_risk", descending=True).head(2).to_dicts()
+    enrolled = scores.join(campus.outcomes, on=["user", "term"], how="semi")
+    first, second = enrolled.sort("p_risk", descending=True).head(2).to_dicts()
     assert latest.top_risk(store, "grade", 2) == [first, second]
     assert latest.user_scores(store, first["user"]) == [first]
 

@@ -9,6 +9,7 @@ import pytest
 
 import habitus
 from habitus import HabitusError, scoring
+from habitus.cli.scoring import summarize
 from operators.hubs.network import ABLATIONS
 from state.connect import open_store
 from stream.config import Config
@@ -183,6 +184,27 @@ def test_retention_drops_those_who_left_but_not_those_yet_to_come(tmp_path):
     history = History(open_store(tmp_path, "habitus"), Config({}))
     present = history.users.texts(history.present_users(history.last_day))
     assert set(present) == {*USERS[1:], "awaited"}
+
+
+def test_those_who_have_not_come_back_are_scored_but_not_listed(tmp_path):
+    """u0 and u1 leave after the first term, u1 with no outcome. u2 returns after the day scored."""
+    away = pl.col("user").is_in(USERS[:3]) & (pl.col("ts") > START + timedelta(9))
+    back = (pl.col("user") == "u2") & (pl.col("ts") > START + timedelta(17))
+    task = {"observe_days": 8, "risk": {"below": 30}, "training": ONCE}
+    terms = [TERM, {"name": "two", "start": "2025-01-11", "end": "2025-01-20"}]
+    outcomes = pl.DataFrame({"user": ["never seen", *USERS], "term": "one", "y": range(121)})
+    habitus.run(
+        shop(20).filter(~away | back),
+        config={"operators": ["features"], "terms": terms, "tasks": {"y": task}},
+        outcomes=outcomes.filter(pl.col("user") != "u1"),
+        profiles=pl.DataFrame({"user": ["awaited"], "plan": "free"}),
+        state=tmp_path,
+    )
+    scoring.train("y", state=tmp_path)
+    scores = score(open_store(tmp_path, "habitus"), Config({}), "y", "two")
+    assert set(scores.records["user"]) - set(scores.at_risk["user"]) == {"never seen", *USERS[:3]}
+    assert "awaited" in scores.at_risk["user"]
+    assert "leaves out 4 who" in summarize(scores, top=5)["notes"][-1]
 
 
 def test_outcomes_that_came_before_their_task_are_found_in_any_spelling(tmp_path):
