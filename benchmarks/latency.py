@@ -55,6 +55,7 @@ class Load:
         self._producer = running.topics.producer(linger_ms=0)
         self._sent: list[pl.DataFrame] = []
         self._producer.list_topics(running.topics.name("events"))  # Connects.
+        time.sleep(1)  # An idempotent producer can take half a second to get its id.
 
     def play_day(self) -> None:
         if self.day >= len(self._work.dates) - 1:

@@ -8,7 +8,7 @@ from habitus.monitoring.metrics import gauge, render
 from stream.status import STALE_S
 
 if TYPE_CHECKING:
-    from stream.kafka.duty import Health
+    from stream.duty import Health
 
 LONGEST_COMPUTING_S = 30 * 60
 """Loading the state, or closing one day, counts as hung only after this long."""

@@ -16,8 +16,8 @@ from stream.config import Config
 from stream.decode.decoder import with_keys
 from stream.embedded import Engine
 from stream.journal import Record
+from stream.kafka.clients import poll
 from stream.kafka.cluster import Cluster, partitions_of
-from stream.kafka.duty import poll
 from stream.kafka.publisher import Publisher
 from stream.kafka.send import event_messages, journal_records
 from stream.status import Status, read_status

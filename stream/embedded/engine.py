@@ -12,13 +12,13 @@ from state.errors import FencedError, StateError, UnavailableError
 from state.store import Store
 from stream.broadcast import Broadcast
 from stream.config import Config
+from stream.duty import Duty
 from stream.embedded.journal import ID_PREFIX, StoredJournal, end_of
 from stream.embedded.slot import Slot
 from stream.engine.reader import Reader
 from stream.engine.stored import stored_position
 from stream.erasure import erasure_record
 from stream.journal import Record
-from stream.kafka.duty import Duty
 from stream.scoring.latest import erase_scores
 from stream.scoring.lease import Lease
 

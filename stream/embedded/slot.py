@@ -6,11 +6,11 @@ from collections import deque
 from state.errors import FencedError, StateError, UnavailableError
 from state.store import Store
 from stream.broadcast import Broadcast
+from stream.checkpoints import Checkpoints
+from stream.duty import Duty
 from stream.embedded.journal import end_of
 from stream.engine.reader import Reader
 from stream.journal import Record
-from stream.kafka.checkpoints import Checkpoints
-from stream.kafka.duty import Duty
 
 _BATCH_ROWS = 50_000
 _GATHER_S = 0.5

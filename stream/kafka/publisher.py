@@ -7,8 +7,8 @@ import polars as pl
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from state.errors import HabitusError, UnavailableError
+from stream.kafka.clients import REFUSALS
 from stream.kafka.cluster import LARGEST_MESSAGE_BYTES, Cluster
-from stream.kafka.duty import REFUSALS
 
 _DELIVERY_TIMEOUT_MS = 30_000
 _ROWS_AT_ONCE = 10_000

@@ -11,9 +11,10 @@ from state.errors import UnavailableError
 from stream import journal
 from stream.config import Config
 from stream.decode.decoder import SIDE_USERS
+from stream.duty import Duty
 from stream.journal import Topic
+from stream.kafka.clients import client_errors
 from stream.kafka.cluster import Cluster, MissingTopicError, partitions_of
-from stream.kafka.duty import Duty
 from stream.kafka.publisher import Publisher
 from stream.kafka.routing import Routing
 from stream.kafka.sources import Sources
@@ -44,6 +45,7 @@ class Router(Duty):
             self._skipped = self._unread_ends(topics) if self._start == "latest" else {}
         routing, on_gap = Routing(self._config, topics), self._config.engine.on_gap
         with (
+            client_errors(self.name),
             closing(Publisher(cluster, self.stop)) as publisher,
             closing(Sources(cluster, topics, journal_topic, self._skipped, on_gap)) as sources,
         ):

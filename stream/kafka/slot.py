@@ -11,12 +11,13 @@ from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 from state.errors import HabitusError, StateError
 from state.store import Store
 from stream import journal
+from stream.checkpoints import Checkpoints
 from stream.config import Config
+from stream.duty import RETRY_S, Duty
 from stream.engine.reader import Reader
 from stream.engine.stored import Position, stored_position
-from stream.kafka.checkpoints import Checkpoints
+from stream.kafka.clients import client_errors, poll
 from stream.kafka.cluster import Cluster
-from stream.kafka.duty import RETRY_S, Duty, poll
 from stream.kafka.publisher import Publisher
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,7 @@ class Slot(Duty):
         log.info("%s: starting at journal offset %d", self.name, reader.position.offset)
         left_out = partial(self._count_oversized, reader.position)
         with (
+            client_errors(self.name),
             closing(Publisher(self._cluster, self.stop, on_oversized=left_out)) as publisher,
             closing(self._journal_from(reader.position.offset)) as consumer,
             Checkpoints(

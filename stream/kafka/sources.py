@@ -11,8 +11,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from state.errors import HabitusError
 from stream.journal import Record, Topic
+from stream.kafka.clients import REFUSALS, poll
 from stream.kafka.cluster import TIMEOUT_MS, Cluster, Partition, partitions_of
-from stream.kafka.duty import REFUSALS, poll
 from stream.kafka.pacing import Pace
 from stream.kafka.routing import Fetched
 

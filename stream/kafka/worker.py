@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import signal
-import tempfile
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -16,10 +16,10 @@ from state.errors import SettingsError, UnavailableError
 from state.store import Store
 from state.tables import Reach
 from stream.config import Config
+from stream.duty import Duty, Health
 from stream.engine.reader import Reader
 from stream.kafka import security
 from stream.kafka.cluster import Cluster, Partition
-from stream.kafka.duty import Duty, Health
 from stream.kafka.router import Router, Start
 from stream.kafka.slot import Slot
 
@@ -73,6 +73,7 @@ def run_worker(
         return Slot(name, config, cluster, store)
 
     duties = _Duties({"router"} & set(roles), slots, new_duty)
+    sys.setswitchinterval(_TURN_S)
     with tempfile.TemporaryDirectory(prefix="habitus-") as scratch:
         asyncio.run(_work(cluster, duties, watch, scratch))
 

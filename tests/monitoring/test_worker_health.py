@@ -11,7 +11,7 @@ from habitus.monitoring.endpoint import exposed
 from habitus.monitoring.worker_health import LONGEST_COMPUTING_S, WorkerHealth
 from habitus.server import Tokens
 from state.errors import UnavailableError
-from stream.kafka.duty import Duty, Health
+from stream.duty import Duty, Health
 from tools.services import free_port
 
 NOW_S = 10_000.0

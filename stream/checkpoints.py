@@ -9,9 +9,9 @@ from typing import Protocol, Self
 
 from state.errors import UnavailableError
 from state.store import Commit, Store
+from stream.duty import RETRY_S, Duty
 from stream.engine.reader import Reader
 from stream.journal import Record
-from stream.kafka.duty import RETRY_S, Duty
 
 _LEAST_GAP_S, _LONGEST_GAP_S = 1.0, 30.0
 # The share of the time that commits may take. Large state is therefore committed less often.

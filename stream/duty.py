@@ -1,4 +1,4 @@
-"""A part of a worker that runs in its own thread, and starts over after an outage."""
+"""A part of a worker or a server that runs in its own thread, and starts over after an outage."""
 
 import logging
 import threading
@@ -6,21 +6,11 @@ import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message
-
-from state.errors import FencedError, HabitusError, UnavailableError
+from state.errors import FencedError, UnavailableError
 
 log = logging.getLogger(__name__)
 
 RETRY_S = 1.0
-REFUSALS = {
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.INVALID_SESSION_TIMEOUT,
-}
-"""The broker's errors that no retry cures."""
-_IDLE_POLL_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -52,10 +42,7 @@ class Duty(threading.Thread, ABC):
         while not self.stop.is_set():
             try:
                 self.serve()
-            except (UnavailableError, FencedError, KafkaException) as error:
-                if isinstance(error, KafkaException) and error.args[0].code() in REFUSALS:
-                    self.failure = HabitusError(f"Kafka refused the {self.name}: {_cause(error)}")
-                    return
+            except (UnavailableError, FencedError) as error:
                 self.report(error)
                 self.stop.wait(RETRY_S)
             except Exception as error:
@@ -76,18 +63,8 @@ class Duty(threading.Thread, ABC):
                 log.info("%s: working again", self.name)
             self._troubles, self._trouble_since_s = set(), None
             return
-        trouble = _cause(error)
+        trouble = str(error)
         if trouble not in self._troubles:
             log.warning("%s: %s; trying again", self.name, trouble)
         self._troubles.add(trouble)
         self._trouble_since_s = self._trouble_since_s or time.monotonic()
-
-
-def _cause(error: Exception) -> str:
-    return str(error.args[0].str() if isinstance(error, KafkaException) else error)
-
-
-def poll(consumer: Consumer, most: int) -> list[Message]:
-    """Wait briefly for one message, then take what else has come. Errors count as messages."""
-    first = consumer.poll(_IDLE_POLL_S)
-    return [] if first is None else [first, *consumer.consume(most - 1, 0)]
