@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import signal
-import sys
 import tempfile
 import threading
 import time
@@ -30,8 +29,6 @@ Watch = Callable[[Mapping[str, Health]], None]
 _LONGEST_REBALANCE_S = 300
 _LAST_CHECKPOINT_S = 20
 _LEAVING_S = 5
-_TURN_S = 0.0005
-"""How long one duty may keep another from the interpreter. A next action needs it many times."""
 _NEVER_S = 100 * 365 * 24 * 3600
 
 
@@ -73,7 +70,6 @@ def run_worker(
         return Slot(name, config, cluster, store)
 
     duties = _Duties({"router"} & set(roles), slots, new_duty)
-    sys.setswitchinterval(_TURN_S)
     with tempfile.TemporaryDirectory(prefix="habitus-") as scratch:
         asyncio.run(_work(cluster, duties, watch, scratch))
 
