@@ -56,5 +56,7 @@ class OpenDays:
 
     def _in_order(self, rows: Rows, before_hour: int = 24) -> Events:
         events, wanted = Events(**rows.columns()), np.flatnonzero(rows["minute"] < before_hour * 60)
-        keys = self._users.keys[events.user[wanted]]
-        return events[wanted[np.lexsort((keys, events.ts_us[wanted]))]]
+        keys, ts_us = self._users.keys[events.user[wanted]], events.ts_us[wanted]
+        # One sort of nearly ordered numbers costs far less than a sort by key and then by time.
+        user_rank, time_rank = (np.unique(a, return_inverse=True)[1] for a in (keys, ts_us))
+        return events[wanted[np.argsort(time_rank << 32 | user_rank, kind="stable")]]

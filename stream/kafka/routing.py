@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -108,7 +109,7 @@ class Routing:
                 continue
             part_of = np.repeat(np.arange(len(parts)), [len(part.values) for part in parts])
             parsed = parser.messages(
-                [value for part in parts for value in self._documents(part)],
+                [*chain.from_iterable(map(self._documents, parts))],
                 pl.Series([part.origin for part in parts]).gather(part_of),
                 np.concatenate([part.offsets for part in parts]),
             )

@@ -2,8 +2,9 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -18,7 +19,7 @@ from stream.kafka.routing import Fetched
 
 log = logging.getLogger(__name__)
 
-_MOST_MESSAGES = 20_000
+_MOST_MESSAGES, _SLICE_MESSAGES = 20_000, 500
 
 
 @dataclass
@@ -76,8 +77,7 @@ class Sources:
 
     def fetch(self, *, with_headers: bool) -> dict[Partition, Fetched]:
         fetched: dict[Partition, Fetched] = {}
-        messages: list[Any] = poll(self._consumer, _MOST_MESSAGES)
-        for message in messages:
+        for message in chain.from_iterable(self._slices()):
             error, offset = message.error(), message.offset()
             if error and error.code() != KafkaError._PARTITION_EOF:
                 _raise_unless_passing(message, error)
@@ -96,7 +96,11 @@ class Sources:
             part.values.append(message.value() or b"")
             if with_headers:
                 part.headers.append(message.headers())
-        return {key: part for key, part in fetched.items() if part.end > part.start}
+        return {
+            key: part
+            for key, part in fetched.items()
+            if part.end > part.start and key in self._owned
+        }
 
     def note_ends(self, fetched: dict[Partition, Fetched]) -> None:
         """Add a span for every partition, marking those that hold nothing more."""
@@ -143,6 +147,13 @@ class Sources:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _slices(self) -> Iterator[list[Any]]:
+        """Poll in small slices, each of which uses the last one's memory while it is in cache."""
+        yield (messages := poll(self._consumer, _SLICE_MESSAGES))
+        for _ in range(_MOST_MESSAGES // _SLICE_MESSAGES - 1):
+            if len(messages) == _SLICE_MESSAGES:
+                yield (messages := self._consumer.consume(_SLICE_MESSAGES, 0))
 
     def _slowest_us(self) -> int | None:
         backlogged = [
