@@ -40,6 +40,7 @@ _ON_A_TERM = (
     "models --state state",
 )
 _LARGE = (2_000, 42)
+_FEW_STUDENTS = 5  # So that a hundred rows hold some sequences and closed days.
 _SHAPED_EVENTS = 300_000
 _NEW_YEAR_US = 1_640_995_200_000_000
 
@@ -55,7 +56,8 @@ def _noting_failure(report: Report, name: str) -> Iterator[None]:
 def _campus(bench: Bench, rows: int | None) -> tuple[Path, str]:
     """Write a campus, cut to its first `rows` events if given. Return its folder and its label."""
     students, days = _LARGE
-    events = habitus.simulate(bench.scaled(students), days, seed=SEED).write(bench.folder())
+    students = _FEW_STUDENTS if rows else bench.scaled(students)
+    events = habitus.simulate(students, days, seed=SEED).write(bench.folder())
     lines = events.read_bytes().splitlines(keepends=True)[:rows]
     events.write_bytes(b"".join(lines))
     return events.parent, f"seconds on {len(lines):,} rows"

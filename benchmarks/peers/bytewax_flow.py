@@ -21,8 +21,8 @@ from bytewax.run import cli_main
 
 from benchmarks.peers.job import COMMIT_EVERY_S, Job, Json, new_user, output_of, step
 
-_BATCH = 10_000
-_PROMPT_BATCH = 1_000
+_BATCH = 1_000
+"""The fastest of 300, 1,000, 2,500 and 10,000."""
 
 
 class User(op.StatefulBatchLogic):  # type: ignore[misc]
@@ -51,7 +51,7 @@ def _on_kafka(job: Job, flow: Dataflow) -> None:
         [job.address],
         [job.topic("events")],
         add_config=job.consumer_settings,
-        batch_size=_PROMPT_BATCH if job.prompt else _BATCH,
+        batch_size=_BATCH,
     )
     topics = {name: job.topic(name) for name in ("features", "next-action")}
 

@@ -1,5 +1,6 @@
 """What the harness asks of a peer, and the per-event logic that the Python peers share."""
 
+import gc
 import json
 import sys
 from collections.abc import Sequence
@@ -26,6 +27,8 @@ class Job:
 
     @classmethod
     def from_arguments(cls) -> "Job":
+        """Read the job, and have garbage collected as rarely as the `habitus` command does."""
+        gc.set_threshold(100_000)
         return cls(**json.loads(sys.argv[1]))
 
     def topic(self, name: str) -> str:
