@@ -77,9 +77,6 @@ class Broadcast:
         for subscription in self.subscribers(name):
             subscription.ended = True
 
-    def flush(self) -> None:
-        """A checkpoint waits for no subscriber."""
-
 
 def json_lines(records: Records) -> list[bytes]:
     if isinstance(records, pl.DataFrame):

@@ -5,7 +5,7 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Protocol, Self
+from typing import Self
 
 from state.errors import UnavailableError
 from state.store import Commit, Store
@@ -19,11 +19,6 @@ _BUSY_SHARE, _IDLE_SHARE = 0.1, 0.005
 _LONGEST_IDLE_GAP_S = 15.0
 
 
-class Outlet(Protocol):
-    def flush(self) -> None:
-        """Return once the outputs so far are as safe as they will get."""
-
-
 class Checkpoints:
     """Owns the order of a commit. The store is written in the background, one commit at a time."""
 
@@ -31,11 +26,10 @@ class Checkpoints:
         self,
         duty: Duty,
         reader: Reader,
-        publisher: Outlet,
         store: Store,
         on_stored: Callable[[int], None],
     ) -> None:
-        self._duty, self._reader, self._publisher, self._store = duty, reader, publisher, store
+        self._duty, self._reader, self._store = duty, reader, store
         self._on_stored = on_stored
         self._taken_offset = 0
         self._writer = ThreadPoolExecutor(1, f"{duty.name} commits")
@@ -73,8 +67,7 @@ class Checkpoints:
         self.wait()
 
     def _take(self) -> None:
-        # 1. The broker has every output that the state will count as sent.
-        self._publisher.flush()
+        # 1. The broker has every output that the state will count as sent: publishing waits for it.
         # 2. The changes and the journal offset are copied together, between two batches.
         self._taken_at_s, self._taken_ledger = time.monotonic(), repr(self._reader.ledger)
         owner = f"{socket.gethostname()}:{os.getpid()}"

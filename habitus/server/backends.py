@@ -86,18 +86,14 @@ class OnKafka:
         cluster.create_own_topics()
         self.topic = cluster.topics([topic or cluster.name("events")])[0].name
         self._publishing, self._following = threading.Lock(), threading.Lock()
-        self._publisher: Publisher | None = Publisher(cluster, also=self.topic)
+        self._publisher = Publisher(cluster)
         self._followers: dict[str, threading.Thread] = {}
 
     def push(self, record: Record, *, wait: bool) -> None:
         if not self._publishing.acquire(timeout=_QUEUE_PATIENCE_S):
             raise UnavailableError(f"Kafka at {self._cluster.address} is not taking events")
         try:
-            self._publisher = self._publisher or Publisher(self._cluster, also=self.topic)
-            self._publish(self._publisher, record)
-        except Exception:
-            self._drop_publisher()  # The next push makes one, as Kafka may be away now.
-            raise
+            self._publish(record)
         finally:
             self._publishing.release()
 
@@ -123,21 +119,15 @@ class OnKafka:
 
     def close(self) -> None:
         with self._publishing:
-            self._drop_publisher()
-
-    def _drop_publisher(self) -> None:
-        if self._publisher is not None:
             self._publisher.close()
-        self._publisher = None
 
-    def _publish(self, publisher: Publisher, record: Record) -> None:
+    def _publish(self, record: Record) -> None:
         for name, rows in record.frames.items():
             if name == "events":
-                publisher.publish(self.topic, event_messages(rows), rows["user"])
+                self._publisher.publish(self.topic, event_messages(rows), rows["user"])
             else:
                 for message in journal_records(name, rows, record.arrival_us):
-                    publisher.journal(message)
-        publisher.flush()
+                    self._publisher.journal(message)
 
     def _consumer_at_end(self, name: str) -> Consumer:
         cluster = self._cluster

@@ -48,9 +48,7 @@ class Slot(Duty):
 
     def serve(self) -> None:
         try:
-            with Checkpoints(
-                self, self.reader, self._broadcast, self._store, self._on_stored
-            ) as checkpoints:
+            with Checkpoints(self, self.reader, self._store, self._on_stored) as checkpoints:
                 while not self.stop.is_set():
                     self._woken.wait(0 if self.waiting_rows >= _BATCH_ROWS else _GATHER_S)
                     self._woken.clear()

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
 from typing import Any
 
 from confluent_kafka import KafkaError
@@ -28,7 +27,8 @@ TOPIC_MESSAGE_BYTES = 8 << 20
 LARGEST_MESSAGE_BYTES = TOPIC_MESSAGE_BYTES - (64 << 10)
 """What we send at most, which leaves room for Kafka's own headers."""
 TIMEOUT_MS = 10_000
-_FROZEN_MS = 15_000  # A broker that is silent this long is left, in time to retry at another.
+FROZEN_MS = 15_000
+"""A broker that is silent this long is left, in time to retry at another."""
 _RECONNECTING_S = 3
 _SPREADING_S = 0.5
 _REFUSALS = {
@@ -36,7 +36,6 @@ _REFUSALS = {
     KafkaError._SSL: "failed the TLS handshake",
 }
 _CREATED = (kafka_errors.NoError, kafka_errors.TopicAlreadyExistsError)  # By another worker.
-_BATCH_BYTES = 1_000_000
 _ROOMY = {"max.message.bytes": str(TOPIC_MESSAGE_BYTES)}
 # The journal is trimmed behind the checkpoints, and must lose nothing in any other way.
 _KEPT = {
@@ -93,7 +92,7 @@ class Cluster:
             "client.id": self.namespace,
             "allow.auto.create.topics": False,
             "reconnect.backoff.max.ms": 1000,
-            "socket.timeout.ms": _FROZEN_MS,
+            "socket.timeout.ms": FROZEN_MS,
             "log_level": 2,  # It would log every failed reconnection; we log one line an outage.
             **security.for_confluent(self.security),
             **{key.replace("_", "."): value for key, value in settings.items()},
@@ -142,13 +141,6 @@ class Cluster:
         except MissingTopicError:  # Brokers hear of a new topic one by one.
             time.sleep(_SPREADING_S)
             return self._describe(names)
-
-    def batch_bytes(self, also: str | None = None) -> int:
-        """Return the size of the largest batch that each of our topics takes, and `also`."""
-        with self._administering() as admin:
-            own = [n for n in admin.list_topics() if n.startswith(self.name("")) or n == also]
-        limits = (c.values() for c in self._configs(own, ["max.message.bytes"]).values())
-        return min([_BATCH_BYTES, *map(int, chain(*limits))])
 
     def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._offsets(dict.fromkeys(partitions, OffsetSpec.EARLIEST))

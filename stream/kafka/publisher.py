@@ -1,28 +1,29 @@
-"""Producing messages, and knowing that the broker has them."""
+"""Publishing rows as JSON messages, and records to the journal."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 
 import polars as pl
-from confluent_kafka import KafkaError, KafkaException, Producer
+from kafka import errors
 
 from state.errors import HabitusError, UnavailableError
-from stream.kafka.clients import REFUSALS
-from stream.kafka.cluster import LARGEST_MESSAGE_BYTES, Cluster
+from state.packed import Packed
+from stream.decode.parsed import repeated
+from stream.kafka.batches import Messages
+from stream.kafka.cluster import Cluster
+from stream.kafka.link import Link, StuckError
+from stream.kafka.producer import Producer
 
-_DELIVERY_TIMEOUT_MS = 30_000
 _ROWS_AT_ONCE = 10_000
-# Small requests soon fill the five that may be in flight, and the client then spins. Whoever is
-# in a hurry flushes.
-_LINGER_MS = 50
 
 
 class Publisher:
-    """An ordered, idempotent producer. After an error, close it and make another.
+    """Each call returns once Kafka has its messages. After an error, the next call connects anew.
 
     Waits for the broker end early, with an error, once `stop` is set and it makes no progress.
-    `also` is a topic to be written that may lie outside the namespace. A record that is too large
-    for its topic is an error, unless there is an `on_oversized` to be told that topic.
+    A record that is too large for its topic is an error, unless there is an `on_oversized` to be
+    told that topic.
     """
 
     def __init__(
@@ -30,80 +31,42 @@ class Publisher:
         cluster: Cluster,
         stop: threading.Event | None = None,
         *,
-        also: str | None = None,
         on_oversized: Callable[[str], None] | None = None,
     ) -> None:
-        self._cluster, self._on_oversized = cluster, on_oversized
-        self._stop = stop or threading.Event()
-        self._failure: HabitusError | None = None
-        settings = cluster.client_settings(
-            enable_idempotence=True,
-            linger_ms=_LINGER_MS,
-            partitioner="murmur2_random",  # As Java clients partition.
-            message_max_bytes=LARGEST_MESSAGE_BYTES,
-            batch_size=cluster.batch_bytes(also),  # The broker refuses a batch whole.
-            message_timeout_ms=_DELIVERY_TIMEOUT_MS,
-            delivery_report_only_error=True,
-        )
-        settings["on_delivery"] = lambda error, message: self._failed(error, message.topic())
-        self._producer = Producer(settings)
+        self._cluster, self._stop = cluster, stop or threading.Event()
+        self._on_oversized = on_oversized or _refuse_oversized
+        self._producer: Producer | None = None
 
     def publish(self, topic: str, rows: pl.DataFrame, keys: pl.Series | None = None) -> None:
-        """Queue each row as a JSON message."""
+        keys = repeated(None, len(rows)) if keys is None else keys
         for start in range(0, len(rows), _ROWS_AT_ONCE):
-            part = slice(start, start + _ROWS_AT_ONCE)
-            values = rows[part].to_struct().struct.json_encode().to_list()
-            part_keys = [None] * len(values) if keys is None else keys[part].to_list()
-            self._produce(topic, values, part_keys)
+            values = rows.slice(start, _ROWS_AT_ONCE).to_struct().struct.json_encode()
+            part_keys = keys.slice(start, _ROWS_AT_ONCE)
+            self._deliver(topic, Messages(Packed.of_column(part_keys), Packed.of_column(values)))
 
     def journal(self, message: bytes) -> None:
-        """Append an encoded record to the journal, and wait until the broker has it."""
-        self._produce(self._cluster.name("journal"), [message], [None], partition=0)
-        self.flush()
-
-    def flush(self) -> None:
-        """Wait until the broker has acknowledged everything queued."""
-        while self._producer.flush(2 if self._stop.is_set() else 0.5):
-            self._check(waiting=True)
-        self._check()
+        """Append an encoded record to the journal."""
+        messages = Messages(Packed.of_bytes([b""]), Packed.of_bytes([message]))
+        self._deliver(self._cluster.name("journal"), messages)
 
     def close(self) -> None:
-        """Drop whatever has not been acknowledged."""
-        self._producer.purge()
-        self._producer.close()
+        if self._producer is not None:
+            self._producer.close()
+        self._producer = None
 
-    def _produce(
-        self,
-        topic: str,
-        values: Sequence[str | bytes],
-        keys: Sequence[str | None],
-        partition: int = -1,
-    ) -> None:
-        produce = self._producer.produce
-        for value, key in zip(values, keys, strict=True):
-            while True:
-                try:
-                    produce(topic, value, key, partition)
-                except BufferError:
-                    self.flush()
-                    continue
-                except KafkaException as error:
-                    self._failed(error.args[0], topic)
-                break
-        self._producer.poll(0)
-        self._check()
+    def _deliver(self, topic: str, messages: Messages) -> None:
+        self._producer = self._producer or Producer(Link(self._cluster, self._stop))
+        try:
+            self._producer.deliver(topic, messages, partial(self._on_oversized, topic))
+        except BaseException as error:
+            self.close()  # A batch is in doubt, and the next must not pass for it.
+            failed = f"cannot write to {topic} at {self._cluster.address}"
+            if isinstance(error, errors.AuthorizationError):
+                raise HabitusError(f"{failed}: no authorization: {error}") from error
+            if isinstance(error, errors.KafkaError | StuckError):
+                raise UnavailableError(f"{failed}: {error}") from error
+            raise
 
-    def _failed(self, error: KafkaError, topic: str) -> None:
-        oversized, cause = error.code() == KafkaError.MSG_SIZE_TOO_LARGE, error.str()
-        if oversized and self._on_oversized:
-            self._on_oversized(topic)
-        elif not self._failure:
-            kind = HabitusError if error.code() in REFUSALS else UnavailableError
-            cause = "a record is too large for its max.message.bytes" if oversized else cause
-            self._failure = kind(f"cannot write to {topic} at {self._cluster.address}: {cause}")
 
-    def _check(self, *, waiting: bool = False) -> None:
-        if self._failure:
-            raise self._failure
-        if waiting and self._stop.is_set() and self._producer.flush(3):
-            raise UnavailableError(f"cannot write to Kafka at {self._cluster.address}: no answer")
+def _refuse_oversized(topic: str) -> None:
+    raise errors.KafkaError("a record is too large for its max.message.bytes")

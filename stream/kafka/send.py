@@ -49,11 +49,12 @@ def send(
     """
     now_us = time.time_ns() // 1000
     rejected: Counter[str] = Counter()
-    with tempfile.TemporaryFile() as scratch, closing(Publisher(cluster, also=topic)) as publisher:
+    with tempfile.TemporaryFile() as scratch, closing(Publisher(cluster)) as publisher:
         intake = Intake(events, side, config, scratch, now_us, progress)
         cluster.create_own_topics()
         topics = cluster.topics([topic or cluster.name("events"), *map(cluster.name, side)])
 
+        # Side records are in before any event can close a day.
         for name, rows in (frame for frames in intake.others for frame in frames.items()):
             if name == "rejected":
                 rejected += count_reasons(rows)
@@ -63,10 +64,8 @@ def send(
             else:
                 for record in journal_records(name, rows, now_us):
                     publisher.journal(record)
-        publisher.flush()  # Side records are in before any event can close a day.
         for rows in intake.events("Sending"):
             publisher.publish(topics[0].name, event_messages(rows), rows["user"])
-        publisher.flush()
 
         if final:
             lanes = {(t.name, p): t.lane(p) for t in topics for p in range(t.partitions)}

@@ -53,7 +53,7 @@ class Slot(Duty):
             closing(Publisher(self._cluster, self.stop, on_oversized=left_out)) as publisher,
             closing(self._journal_from(reader.position.offset)) as consumer,
             Checkpoints(
-                self, reader, publisher, self._store, partial(self._witness, consumer, stamp)
+                self, reader, self._store, partial(self._witness, consumer, stamp)
             ) as checkpoints,
         ):
             while not self.stop.is_set():
@@ -63,9 +63,7 @@ class Slot(Duty):
                     checkpoints.prepare_for(records)
                     self._apply(records, reader, publisher)
                     reader.position.offset, reader.position.arrival_us = end, records[-1].arrival_us
-                if self._reader_name != "daily":
-                    publisher.flush()
-                elif 0 < len(messages) < _MOST_RECORDS:
+                if self._reader_name == "daily" and 0 < len(messages) < _MOST_RECORDS:
                     self.stop.wait(_GATHERING_S)
                 checkpoints.take_if_due()
                 self._trim_if_due()

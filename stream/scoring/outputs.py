@@ -12,8 +12,6 @@ from stream.files.outputs import Format
 if TYPE_CHECKING:
     from stream.kafka.cluster import Cluster
 
-_RECORDS_PER_CALL = 10_000
-
 
 def write_scores(records: pl.DataFrame, out: Path, format: Format) -> None:
     """Replace the folder's scores file in one step."""
@@ -30,6 +28,4 @@ def publish_scores(records: pl.DataFrame, cluster: "Cluster") -> None:
 
     cluster.create_own_topics()
     with closing(Publisher(cluster)) as publisher:
-        for part in records.iter_slices(_RECORDS_PER_CALL):
-            publisher.publish(cluster.name("scores"), part, part["user"])
-        publisher.flush()
+        publisher.publish(cluster.name("scores"), records, records["user"])

@@ -131,9 +131,8 @@ def test_batches_fit_a_topic_outside_the_namespace(deploy):
     foreign, deployment = deploy(), deploy()
     foreign.create("small", max_message_bytes=3000)
     topic = foreign.cluster.name("small")
-    with closing(Publisher(deployment.cluster, also=topic)) as publisher:
+    with closing(Publisher(deployment.cluster)) as publisher:
         publisher.publish(topic, pl.DataFrame({"number": range(2000)}))
-        publisher.flush()
     assert len(foreign.messages("small")) == 2000
 
 

@@ -3,9 +3,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from state.errors import UnavailableError
-from stream.kafka.cluster import Cluster
-from stream.kafka.publisher import Publisher
+from stream.kafka.link import Link, StuckError
 from tests.server.pushing import events, messages, push, status, until, user_path
 
 
@@ -47,12 +45,11 @@ def test_pushing_following_lag_and_erasing(serve, kafka, redis, namespace):
 
 def test_pushes_go_on_after_an_outage(serve, kafka, redis, namespace, monkeypatch):
     def away(*_):
-        raise UnavailableError("cannot reach Kafka")
+        raise StuckError("no answer")
 
     client = serve({"namespace": namespace}, redis.url, kafka=kafka.address)
     with monkeypatch.context() as outage:
-        outage.setattr(Publisher, "flush", away)
-        outage.setattr(Cluster, "batch_bytes", away)
+        outage.setattr(Link, "ask", away)
         for _ in range(2):
             assert client.post("/v1/events", json=events(["bob"])).status_code == 503
     assert client.post("/v1/events", json=events(["bob"])).json()["accepted"] == 3

@@ -1,0 +1,138 @@
+"""Kafka's record batches, written without a Python call for each message.
+
+The layout is that of magic 2, under "Record Batch" in Kafka's documentation.
+"""
+
+import struct
+from typing import NamedTuple
+
+import numpy as np
+from crc32c import crc32c
+
+from state.arrays import Array, inlined, kernel
+from state.packed import Packed
+
+_UNCHECKED, _CHECKED = struct.Struct(">qiibI"), struct.Struct(">hiqqqhii")
+"""The header's fields up to its checksum, and those that the checksum covers."""
+_HEADER_BYTES = _UNCHECKED.size + _CHECKED.size
+_UNCOUNTED_BYTES = 12  # A batch's length leaves out itself and the offset before it.
+_FRAMING_BYTES = 23  # The most that a record adds to its key and value.
+_MAGIC = 2
+
+
+class Stamp(NamedTuple):
+    """What lets a broker tell a batch that it has stored already."""
+
+    producer_id: int
+    epoch: int
+    sequence: int
+
+
+class Messages(NamedTuple):
+    """A message whose key is empty has none."""
+
+    keys: Packed
+    values: Packed
+
+    def by_partition(self, partitions: int) -> dict[int, Array]:
+        """Share the rows out as Java clients do. Those with no key go to 0, and so keep order."""
+        chosen = _partitions(self.keys, partitions)
+        rows = np.argsort(chosen, kind="stable")
+        parts = np.split(rows, np.cumsum(np.bincount(chosen))[:-1])
+        return {partition: part for partition, part in enumerate(parts) if len(part)}
+
+    def batch(
+        self, rows: Array, most_bytes: int, stamp: Stamp, time_ms: int
+    ) -> tuple[memoryview, int]:
+        """Encode the first of `rows`, and as many more as fit. Also return how many that is."""
+        data, count = _records(self.keys, self.values, rows, most_bytes)
+        batch = data.data
+        _CHECKED.pack_into(batch, _UNCHECKED.size, 0, count - 1, time_ms, time_ms, *stamp, count)
+        checksum = crc32c(batch[_UNCHECKED.size :])
+        _UNCHECKED.pack_into(batch, 0, 0, len(batch) - _UNCOUNTED_BYTES, -1, _MAGIC, checksum)
+        return batch, count
+
+
+@kernel
+def _records(keys: Packed, values: Packed, rows: Array, most_bytes: int) -> tuple[Array, int]:
+    """Write records behind room for the header. All have the batch's time, and no headers."""
+    count, room = 0, _HEADER_BYTES
+    for row in rows:
+        size = _size(keys, row) + _size(values, row) + _FRAMING_BYTES
+        if count and room + size > most_bytes:
+            break
+        count, room = count + 1, room + size
+
+    out, at = np.empty(room, np.uint8), _HEADER_BYTES
+    for place, row in enumerate(rows[:count]):
+        key_size, value_size = _size(keys, row), _size(values, row)
+        fields = (0, 0, place, key_size if key_size else -1)  # Attributes, time, offset, key.
+        size = key_size + _varint_size(value_size) + value_size + 1
+        for field in fields:
+            size += _varint_size(field)
+        at = _put_varint(out, at, size)
+        for field in fields:
+            at = _put_varint(out, at, field)
+        at = _put_text(out, at, keys, row)
+        at = _put_text(out, _put_varint(out, at, value_size), values, row)
+        at = _put_varint(out, at, 0)
+    return out[:at], count
+
+
+@inlined
+def _size(texts: Packed, row: int) -> int:
+    return int(texts.bounds[row + 1] - texts.bounds[row])
+
+
+@inlined
+def _put_text(out: Array, at: int, texts: Packed, row: int) -> int:
+    text = texts.data[texts.bounds[row] : texts.bounds[row + 1]]
+    target = out[at:]
+    for index in range(len(text)):
+        target[index] = text[index]
+    return at + len(text)
+
+
+@inlined
+def _varint_size(number: int) -> int:
+    size = 1
+    while number >> 7 * size - 1 > 0:
+        size += 1
+    return size
+
+
+@inlined
+def _put_varint(out: Array, at: int, number: int) -> int:
+    zigzag = number << 1 ^ number >> 63
+    while zigzag >= 0x80:
+        out[at] = zigzag & 0x7F | 0x80
+        at, zigzag = at + 1, zigzag >> 7
+    out[at] = zigzag
+    return at + 1
+
+
+@kernel
+def _partitions(keys: Packed, partitions: int) -> Array:
+    chosen = np.zeros(len(keys.bounds) - 1, np.int32)
+    for row in range(len(chosen) if partitions > 1 else 0):
+        key = keys.data[keys.bounds[row] : keys.bounds[row + 1]]
+        chosen[row] = (_murmur2(key) & 0x7FFFFFFF) % partitions if len(key) else 0
+    return chosen
+
+
+@inlined
+def _murmur2(data: Array) -> int:
+    """Austin Appleby's MurmurHash2, with Kafka's seed."""
+    factor, low_bits = 0x5BD1E995, 0xFFFFFFFF
+    state = 0x9747B28C ^ len(data)
+    for start in range(0, len(data), 4):
+        word = 0
+        for index, byte in enumerate(data[start : start + 4]):
+            word |= byte << 8 * index
+        if start + 4 <= len(data):
+            word = word * factor & low_bits
+            state = (state * factor ^ (word ^ word >> 24) * factor) & low_bits
+        else:
+            state = (state ^ word) * factor & low_bits
+    state = (state ^ state >> 13) * factor & low_bits
+    return state ^ state >> 15
