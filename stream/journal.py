@@ -6,6 +6,7 @@ decides it the same way.
 
 import io
 
+import lz4.block
 import msgspec
 import polars as pl
 
@@ -59,14 +60,16 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def encode(record: Record) -> bytes:
-    """Serialise as MessagePack, with each frame as an Arrow stream."""
+    """Serialise as MessagePack, with each frame as an Arrow stream in an LZ4 block."""
     return msgspec.msgpack.encode(record, enc_hook=_frame_bytes)
 
 
 def decode(message: bytes) -> Record:
     try:
         record = msgspec.msgpack.decode(
-            message, type=Record, dec_hook=lambda _, data: pl.read_ipc_stream(data)
+            message,
+            type=Record,
+            dec_hook=lambda _, data: pl.read_ipc_stream(lz4.block.decompress(data)),
         )
     except msgspec.DecodeError as error:
         raise StateError(f"the journal holds a message that is not a record: {error}") from error
@@ -75,7 +78,6 @@ def decode(message: bytes) -> Record:
     return record
 
 
-def _frame_bytes(frame: pl.DataFrame) -> memoryview:
-    buffer = io.BytesIO()
-    frame.write_ipc_stream(buffer, compression="lz4")
-    return buffer.getbuffer()
+def _frame_bytes(frame: pl.DataFrame) -> bytes:
+    frame.write_ipc_stream(buffer := io.BytesIO())
+    return bytes(lz4.block.compress(buffer.getbuffer()))

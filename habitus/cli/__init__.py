@@ -83,6 +83,9 @@ def main() -> None:
     # A fetch makes thousands of short-lived messages. At the default threshold, collecting them
     # in vain takes longer than fetching them.
     gc.set_threshold(100_000)
+    # Once a block this large has been freed, glibc keeps a batch's memory for the next one, where
+    # it would hand it back and fault it in again. See M_MMAP_THRESHOLD in mallopt(3).
+    bytes(30 << 20)
     os.umask(0o077)  # Outputs, reports and backups are personal data.
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack the letters of an id.
         sys.stdout.reconfigure(errors="backslashreplace")

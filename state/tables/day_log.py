@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from state.arrays import Array
+from state.arrays import Array, distinct
 from state.store import Changes, Entries, Wanted
 from state.tables.base import Reach, Read, Table
 from state.tables.rows import Columns, Rows, by_user
@@ -53,8 +51,9 @@ class DayLog(Table):
 
     def append(self, days: Array, **values: Array) -> None:
         """File each row under its day."""
-        for day in np.unique(days).tolist():
-            rows = days == day
+        found = distinct(days).tolist()
+        for day in found:
+            rows = days == day if len(found) > 1 else slice(None)
             self[day].append(**{column: value[rows] for column, value in values.items()})
 
     def days(self) -> list[int]:

@@ -14,7 +14,7 @@ from stream.decode.events import EVENT_FIELDS, TEXT_FIELDS, EventMapping
 from stream.decode.options import Cards, Layout, SideLayout, Spelling
 from stream.decode.parsed import Fields
 from stream.decode.side import SIDE_INPUTS, SideMapping
-from stream.decode.texts import text_keys
+from stream.decode.texts import stacked, text_keys
 from stream.files.sources import read_chunks
 
 __all__ = ["EVENT_FIELDS", "SIDE_USERS", "Decoder", "events_decoder", "side_decoders", "with_keys"]
@@ -54,7 +54,8 @@ def side_decoders(config: Config) -> dict[str, Decoder]:
 def with_keys(events: pl.DataFrame, *fields: str) -> pl.DataFrame:
     """Add the hashes of text fields, which the readers compare. By default, all that it lacks."""
     lacking = [name for name in fields or TEXT_FIELDS if f"{name}_key" not in events]
-    return events.hstack([pl.Series(f"{name}_key", text_keys(events[name])) for name in lacking])
+    keys = text_keys(stacked(events[name] for name in lacking)).reshape(len(lacking), len(events))
+    return events.hstack([pl.Series(f"{n}_key", k) for n, k in zip(lacking, keys, strict=True)])
 
 
 _Reading = tuple[Spelling, EventMapping | SideMapping]

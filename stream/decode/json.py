@@ -40,17 +40,17 @@ class _Node:
             gc=False,
         )
 
-    def values(self, rows: list[Any]) -> Iterator[tuple[str, list[Any]]]:
-        """Yield each field that any of these decoded values has."""
-        for index, node in enumerate(self.members.values()):
-            values = list(map(getattr, rows, repeat(f"m{index}"), repeat(None)))
-            if not values or (values[0] is None and values.count(None) == len(values)):
+    def values(self, rows: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
+        """Yield each field that any of these decoded objects has."""
+        columns = zip(*map(msgspec.structs.astuple, rows), strict=True)
+        for node, values in zip(self.members.values(), columns, strict=False):
+            if values[0] is None and values.count(None) == len(values):
                 continue
             if node.members:
-                yield from node.values(values)
+                yield from node.values(_objects(values))
                 if not node.fields or str not in set(map(type, values)):
                     continue
-                values = [value if isinstance(value, str) else None for value in values]
+                values = tuple(value if isinstance(value, str) else None for value in values)
             yield from ((name, values) for name in node.fields)
 
     def _type(self, wanted: Fields) -> Any:
@@ -135,7 +135,7 @@ class JsonParser:
             objects.append({k: v for k, v in members.items() if k not in self._root.members})
         return objects
 
-    def _column(self, name: str, values: list[Any]) -> pl.Series:
+    def _column(self, name: str, values: Sequence[Any]) -> pl.Series:
         """Make one type of a field's values, without losing a digit."""
         first = next((value for value in values if value is not None), None)
         is_number = name in self._fields.numbers + self._fields.times
@@ -147,6 +147,16 @@ class JsonParser:
             with suppress(TypeError, OverflowError):
                 return pl.Series(values, dtype=dtype)
         return pl.Series(list(map(value_text, values)), dtype=pl.String)
+
+
+def _objects(values: Sequence[Any]) -> Sequence[Any]:
+    """Put an empty object in the place of each value that is no object."""
+    kinds = set(map(type, values))
+    kind = next((kind for kind in kinds if issubclass(kind, msgspec.Struct)), None)
+    if kind is None or len(kinds) == 1:
+        return values if kind else ()
+    empty = kind()
+    return [value if type(value) is kind else empty for value in values]
 
 
 def _pieces(document: bytes) -> list[bytes]:

@@ -1,15 +1,15 @@
 """Columns of ids and labels, which are always text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
-import numpy as np
 import polars as pl
 
-from state.arrays import Array, digests
+from state.arrays import Array
 from state.errors import InputError
+from state.packed import Packed
 
 _CELL_ERROR = (
     r"^#(?:N/A|NAME\?|GETTING_DATA|#{3,}"
@@ -39,11 +39,7 @@ def tidied(columns: Mapping[str, pl.Series]) -> tuple[dict[str, pl.Series], int]
     filled = [name for name, text in texts.items() if text.null_count() < len(text)]
     if not filled:
         return texts, 0
-    # A call costs as much as a thousand rows, so the columns share each one.
-    joined = pl.Series(dtype=pl.String)
-    for name in filled:
-        joined.append(texts[name])
-    joined = joined.str.strip_chars()
+    joined = stacked(texts[name] for name in filled).str.strip_chars()
     sizes = joined.str.len_bytes()
     if not sizes.equals(joined.str.len_chars()):
         joined = joined.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
@@ -52,6 +48,14 @@ def tidied(columns: Mapping[str, pl.Series]) -> tuple[dict[str, pl.Series], int]
     rows = len(joined) // len(filled)
     texts |= {name: joined.slice(index * rows, rows) for index, name in enumerate(filled)}
     return texts, int(sizes.max())  # type: ignore[arg-type]
+
+
+def stacked(columns: Iterable[pl.Series]) -> pl.Series:
+    """Put text columns end to end, to share a call. One costs as much as a thousand rows."""
+    joined = pl.Series(dtype=pl.String)
+    for column in columns:
+        joined.append(column)
+    return joined
 
 
 def tidy(column: pl.Series) -> pl.Series:
@@ -85,12 +89,8 @@ def cell_errors(text: pl.Series) -> pl.Series:
 
 def text_keys(column: pl.Series) -> Array:
     """Hash texts as `Names` does, with 0 for null."""
-    if not column.has_nulls():
-        return digests(column.cast(pl.Binary).to_list())
-    keys = np.zeros(len(column), np.uint64)
-    if column.null_count() < len(column):
-        keys[column.is_not_null().to_numpy()] = text_keys(column.drop_nulls())
-    return keys
+    keys = Packed.of_column(column).keys()
+    return keys * column.is_not_null().to_numpy() if column.has_nulls() else keys
 
 
 def spelled_id(user: str) -> str:

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from state.arrays import Array, kernel
+from state.arrays import Array, inlined, kernel
+from state.prefetch import prefetch
 from state.scope import Scope
 from state.tables import DayLog
 
 _ENTRY = np.dtype([("key", np.uint64), ("day", np.int32)])
 _FULL, _REBUILT = 0.7, 0.35  # Shares of the index's slots in use.
+_AHEAD = 16
 
 
 class SeenEvents:
@@ -37,13 +39,19 @@ class SeenEvents:
             _insert(self._index, keys, np.full(len(keys), day, np.int32), day)
 
 
+@inlined
+def _home(index: Array, key: np.uint64) -> int:
+    return int(np.int64(key >> np.uint64(33))) * len(index) >> 31
+
+
 @kernel
 def _insert(index: Array, keys: Array, days: Array, oldest_day: int) -> Array:
     is_new = np.ones(len(keys), np.bool_)
     for event, key in enumerate(keys):
+        prefetch(index, _home(index, keys[min(event + _AHEAD, len(keys) - 1)]), 0)
         if key == 0:
             continue
-        slot = int(np.int64(key >> np.uint64(33))) * len(index) >> 31
+        slot = _home(index, key)
         while index[slot]["key"] != 0 and index[slot]["key"] != key:
             slot = slot + 1 if slot + 1 < len(index) else 0
         if index[slot]["key"] == key and index[slot]["day"] >= oldest_day:

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from operators.days import weekday
-from state.arrays import digests, mix
+from state.arrays import mix
+from state.tables.names import keys_of
 
 W, K = 28, 3
 THETA0, THETA1, KAPPA, RHO = 0.1, 4.0, 100.0, 0.95
@@ -18,7 +19,7 @@ PSI = 16 + 2 * K
 
 
 def key(name):
-    return digests([name.encode()])[0]
+    return keys_of([name])[0]
 
 
 def g_w(x, z):

@@ -7,9 +7,9 @@ import polars as pl
 
 from operators.base import Batch, Day, World
 from operators.settings import Settings
-from state.arrays import digests
 from state.scope import Scope
 from state.tables import Names, Reach
+from state.tables.names import keys_of
 
 
 class Bench:
@@ -49,7 +49,7 @@ class Bench:
 
         def keys(name):
             texts = column(name)
-            return digests([str(text).encode() for text in texts]) * np.array(texts, bool)
+            return keys_of([str(text) for text in texts]) * np.array(texts, bool)
 
         users = self.world.users.intern(column("user"))
         for table in self.world.scope:
