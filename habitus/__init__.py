@@ -3,30 +3,37 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from habitus.api import Results, run, user
-from operators.base import RECORD, Batch, Day, Operator, Outputs, World, records
-from operators.days import day_text
-from operators.settings import Section
-from state.errors import HabitusError
-from state.tables import DayLog, Document, Rows, UserRows
-from stream.files.runner import Summary
-
 if TYPE_CHECKING:
+    from habitus.api import Results, run, user
     from habitus.evaluation.models import evaluate, report_html
     from habitus.network.api import build_network, friendship_graph, next_steps
     from habitus.rates import estimate_rates, overdue_users
     from habitus.scoring import models, score, train
     from habitus.simulator import Campus, simulate
     from habitus.starter import starter_config
+    from operators.base import RECORD, Batch, Day, Operator, Outputs, World, records
+    from operators.days import day_text
+    from operators.settings import Section
+    from state.errors import HabitusError
+    from state.tables import DayLog, Document, Rows, UserRows
+    from stream.files.runner import Summary
 
-# These are imported on first use, since some bring in libraries that take seconds to load.
+# These are imported on first use: some bring in libraries that take seconds to load, and the
+# command tunes the garbage collector before it loads any.
 _MODULES = {
+    "habitus.api": ("Results", "run", "user"),
     "habitus.evaluation.models": ("evaluate", "report_html"),
     "habitus.network.api": ("build_network", "friendship_graph", "next_steps"),
     "habitus.rates": ("estimate_rates", "overdue_users"),
     "habitus.scoring": ("models", "score", "train"),
     "habitus.simulator": ("Campus", "simulate"),
     "habitus.starter": ("starter_config",),
+    "operators.base": ("RECORD", "Batch", "Day", "Operator", "Outputs", "World", "records"),
+    "operators.days": ("day_text",),
+    "operators.settings": ("Section",),
+    "state.errors": ("HabitusError",),
+    "state.tables": ("DayLog", "Document", "Rows", "UserRows"),
+    "stream.files.runner": ("Summary",),
 }
 
 __all__ = [
@@ -62,6 +69,10 @@ __all__ = [
     "train",
     "user",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:
