@@ -13,7 +13,7 @@ import pytest
 import typer
 from markdown_it import MarkdownIt
 
-from habitus.cli import app
+from habitus.cli.commands import app
 from stream.config import Config
 from stream.engine.reader import Reader
 from tests.conftest import require

@@ -5,7 +5,7 @@ import pytest
 import typer
 
 import habitus
-from habitus.cli import app
+from habitus.cli.commands import app
 from state.errors import SettingsError
 from stream.config import load_config
 

@@ -4,85 +4,17 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Callable
-from importlib.metadata import version
-from typing import Annotated, Any
-
-import typer
-from typer.core import TyperCommand
-
-from habitus.cli import (
-    demo,
-    evaluation,
-    files,
-    network,
-    operating,
-    rate,
-    scoring,
-    serve,
-    servers,
-    setup,
-    simulation,
-)
-from habitus.monitoring.logs import LogFormat, fatal, set_up_logs
-from state.errors import HabitusError, SettingsError
-from stream.decode.side import SIDE_INPUTS
-
-
-class _Command(TyperCommand):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Of a repeated option only the last counts, which would drop a file without a word."""
-        given = [argument.partition("=")[0] for argument in args]
-        for name in SIDE_INPUTS:
-            if given.count(f"--{name}") > 1:
-                raise SettingsError(f"--{name}: give it once; it may name a folder of files")
-        return super().parse_args(ctx, args)
-
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-_COMMANDS: tuple[Callable[..., None], ...] = (
-    demo.demo,
-    files.run,
-    files.user,
-    servers.worker,
-    servers.send,
-    servers.tail,
-    serve.serve,
-    *operating.COMMANDS,
-    *scoring.COMMANDS,
-    rate.rate,
-    *network.COMMANDS,
-    *evaluation.COMMANDS,
-    setup.init,
-    simulation.simulate,
-)
-for command in _COMMANDS:
-    app.command(cls=_Command)(command)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"habitus {version('habitus')}")
-        raise typer.Exit
-
-
-@app.callback()
-def habitus(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-    log_format: Annotated[
-        LogFormat, typer.Option(envvar="HABITUS_LOG_FORMAT", help="How to log to standard error.")
-    ] = "text",
-) -> None:
-    """Behaviour events in, predictions out: from files, or live on Kafka with Redis."""
-    set_up_logs(log_format)
 
 
 def main() -> None:
-    # A fetch makes thousands of short-lived messages. At the default threshold, collecting them
-    # in vain takes longer than fetching them.
+    # A fetch makes thousands of short-lived messages, and imports make far more that last. At the
+    # default threshold, collecting them in vain takes about as long as making them.
     gc.set_threshold(100_000)
+    from habitus.cli.commands import app
+    from habitus.monitoring.logs import fatal
+    from state.errors import HabitusError
+
+    gc.freeze()  # Nor need later collections, or those at exit, look through the modules again.
     # Once a block this large has been freed, glibc keeps a batch's memory for the next one, where
     # it would hand it back and fault it in again. See M_MMAP_THRESHOLD in mallopt(3).
     bytes(30 << 20)

@@ -11,7 +11,7 @@ import pytest
 import typer
 import yaml
 
-from habitus.cli import app
+from habitus.cli.commands import app
 from habitus.monitoring import metrics_text
 from habitus.monitoring.worker_health import WorkerHealth
 from stream.config import load_config
