@@ -4,7 +4,9 @@ import json
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -138,6 +140,17 @@ def test_a_full_disk_is_named_when_writing_parquet(tmp_path):
         sink.write("counts", pl.DataFrame({"n": range(10_000)}))
         with pytest.raises(habitus.HabitusError, match="No space left"):
             sink.finish()
+
+
+def test_wide_records_are_written_in_short_row_groups(tmp_path):
+    rows = pl.DataFrame({"vector": np.arange(3000.0).repeat(1000).reshape(3000, -1)})
+    with Folder(tmp_path, "parquet", []) as sink:
+        sink.open({"wide": rows.schema}, parent="")
+        for part in rows.iter_slices(500):
+            sink.write("wide", part)
+        sink.finish()
+    assert pq.read_metadata(tmp_path / "wide.parquet").num_row_groups > 1
+    assert_frame_equal(pl.read_parquet(tmp_path / "wide.parquet"), rows)
 
 
 def test_a_lookup_needs_no_settings_and_changes_nothing(campus, tmp_path):

@@ -1,5 +1,6 @@
 """Where the records of a run go."""
 
+import math
 import os
 import shutil
 import sqlite3
@@ -18,6 +19,7 @@ from state.errors import HabitusError, InputError
 Format = Literal["jsonl", "parquet"]
 LOCK_FILE = ".lock"
 _BASE_FILE = ".last-run.json"
+_MOST_GROUP_ROWS = 1 << 17
 
 
 class Sink(Protocol):
@@ -135,16 +137,16 @@ def _locked(folder: Path) -> sqlite3.Connection:
 class _File(ABC):
     """The draft of one output. Records are written in parts, as each write has a fixed cost."""
 
-    part_rows: ClassVar[int]
+    part_bytes: ClassVar[int]
 
     def __init__(self, draft: Path, schema: Schema) -> None:
         self._draft = draft
-        self._held, self._held_rows = [pl.DataFrame(schema=schema)], 0
+        self._held, self._held_bytes = [pl.DataFrame(schema=schema)], 0.0
 
     def write(self, rows: pl.DataFrame) -> None:
         self._held.append(rows)
-        self._held_rows += len(rows)
-        if self._held_rows >= self.part_rows:
+        self._held_bytes += rows.estimated_size()
+        if self._held_bytes >= self.part_bytes:
             self._write_held()
 
     def finish(self) -> Path:
@@ -152,15 +154,15 @@ class _File(ABC):
         return self._draft
 
     def _write_held(self) -> None:
-        self._write_part(pl.concat(self._held, rechunk=True))
-        self._held, self._held_rows = [self._held[0]], 0
+        self._write_part(pl.concat(self._held, rechunk=False))
+        self._held, self._held_bytes = [self._held[0]], 0.0
 
     @abstractmethod
     def _write_part(self, rows: pl.DataFrame) -> None: ...
 
 
 class _JsonLines(_File):
-    part_rows = 2000
+    part_bytes = 1 << 20
 
     def begin_with(self, earlier: Path, length: int | None) -> int:
         """Start from the first `length` bytes of a file, or all of it. Return how many."""
@@ -175,11 +177,12 @@ class _JsonLines(_File):
 
 
 class _Parquet(_File):
-    part_rows = 200_000
+    part_bytes = 16 << 20
 
     def __init__(self, draft: Path, schema: Schema) -> None:
         super().__init__(draft, schema)
         self._parts: list[pl.LazyFrame] = []
+        self._group_rows = _MOST_GROUP_ROWS
 
     def begin_with(self, earlier: Path, length: int | None) -> int:
         """Start from the first `length` rows of a file, or all of it. Return how many."""
@@ -190,10 +193,12 @@ class _Parquet(_File):
     def finish(self) -> Path:
         self._write_held()
         with _parquet_errors(self._draft):
-            pl.concat(self._parts).sink_parquet(self._draft)
+            pl.concat(self._parts).sink_parquet(self._draft, row_group_size=self._group_rows)
         return self._draft
 
     def _write_part(self, rows: pl.DataFrame) -> None:
+        if size := rows.estimated_size():  # A row group is made whole in memory.
+            self._group_rows = min(self._group_rows, math.ceil(len(rows) * self.part_bytes / size))
         path = self._draft.with_suffix(f".{len(self._parts)}")
         with _parquet_errors(self._draft):
             rows.write_parquet(path, compression="lz4", statistics=False)
