@@ -175,22 +175,25 @@ def _regress(
             for lane in range(lanes):
                 system[past + 1, row, lane] = weight[lag, lane] * residual[lag, lane]
 
-        _eliminate(system, past, lanes)
+        _eliminate(system, past)
         for lane in range(lanes):
             variance[first + lane] = system[past, past, lane]
             mean[first + lane] = level[first + lane] - system[past + 1, past, lane]
 
 
 @kernel
-def _eliminate(system: Array, pivots: int, lanes: int) -> None:
-    """Take `pivots` steps of LDLᵀ on each lane's lower triangle, which has two rows more."""
-    factor = np.empty(lanes, np.float32)
+def _eliminate(system: Array, pivots: int) -> None:
+    """Take `pivots` steps of LDLᵀ on each lane's lower triangle, which has two rows more.
+
+    Lanes that hold no user are worked too, and never read: loops of a fixed length are faster.
+    """
+    factor = np.empty(_BLOCK_USERS, np.float32)
     for pivot in range(pivots):
         for column in range(pivot + 1, pivots + 1):
-            for lane in range(lanes):
+            for lane in range(_BLOCK_USERS):
                 factor[lane] = system[column, pivot, lane] / system[pivot, pivot, lane]
             for row in range(column, pivots + 2):
-                for lane in range(lanes):
+                for lane in range(_BLOCK_USERS):
                     system[row, column, lane] -= factor[lane] * system[row, pivot, lane]
 
 
