@@ -13,7 +13,7 @@ from stream.duty import RETRY_S, Duty
 from stream.engine.reader import Reader
 from stream.journal import Record
 
-_LEAST_GAP_S, _LONGEST_GAP_S = 1.0, 30.0
+_LEAST_GAP_S, _CATCHING_UP_GAP_S, _LONGEST_GAP_S = 1.0, 5.0, 30.0
 # The share of the time that commits may take. Large state is therefore committed less often.
 _BUSY_SHARE, _IDLE_SHARE = 0.1, 0.005
 _LONGEST_IDLE_GAP_S = 15.0
@@ -51,11 +51,12 @@ class Checkpoints:
         if any(record.erase for record in records):
             self.wait()
 
-    def take_if_due(self) -> None:
+    def take_if_due(self, *, catching_up: bool = False) -> None:
         if self._writing and not self._writing.done():
             return
         self.wait()
-        gap_s = min(max(_LEAST_GAP_S, self._cost_s / _BUSY_SHARE), _LONGEST_GAP_S)
+        least_gap_s = _CATCHING_UP_GAP_S if catching_up else _LEAST_GAP_S
+        gap_s = min(max(least_gap_s, self._cost_s / _BUSY_SHARE), _LONGEST_GAP_S)
         if repr(self._reader.ledger) == self._taken_ledger:
             gap_s = max(gap_s, min(self._cost_s / _IDLE_SHARE, _LONGEST_IDLE_GAP_S))
         if time.monotonic() >= self._taken_at_s + gap_s:

@@ -27,6 +27,7 @@ JOURNAL_MARGIN_S = 24 * 3600
 _TRIM_EVERY_S = 600
 _MOST_RECORDS = 64
 _BATCH_BYTES = 2 << 20
+_BACKLOG_BYTES = 256 << 10
 _FETCHED_AHEAD_KB = 8192
 _GATHERING_S = 0.05
 """Once it has caught up, the daily reader lets records gather: every batch has a fixed cost."""
@@ -65,7 +66,7 @@ class Slot(Duty):
                     reader.position.offset, reader.position.arrival_us = end, records[-1].arrival_us
                 if self._reader_name == "daily" and 0 < len(messages) < _MOST_RECORDS:
                     self.stop.wait(_GATHERING_S)
-                checkpoints.take_if_due()
+                checkpoints.take_if_due(catching_up=sum(map(len, messages)) >= _BACKLOG_BYTES)
                 self._trim_if_due()
             checkpoints.take_last()
 
