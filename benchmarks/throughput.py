@@ -203,7 +203,7 @@ def _journalled_at_s(running: Running, events: int) -> float:
     return max(
         message.timestamp()[1] / 1000
         for message in topics.read("journal")
-        if "events" in journal.decode(message.value() or b"").frames
+        if journal.decode(message.value() or b"").events
     )
 
 

@@ -12,7 +12,6 @@ import polars as pl
 from operators.base import Batch, Operator, Outputs, ReaderName
 from operators.registry import MODELS
 from stream.config import Config
-from stream.decode.decoder import with_keys
 from stream.engine.ledger import Tally
 from stream.engine.reader import Reader
 from stream.files.intake import Intake, Progress
@@ -66,7 +65,7 @@ class Admission:
             admit(frames)
         for window in self._intake.events(stage):
             numbers = pl.Series("value", np.arange(len(window), dtype=np.float64))
-            if parts := admit({"events": with_keys(window.with_columns(numbers))}):
+            if parts := admit({"events": window.with_columns(numbers)}):
                 rows, users = pl.concat(parts)
                 yield window[rows].with_columns(users)
         self.tally = reader.ledger.tally()

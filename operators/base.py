@@ -17,6 +17,7 @@ import polars as pl
 
 from operators.settings import Settings
 from state.arrays import Array
+from state.packed import Packed
 from state.scope import Scope
 from state.tables import Names, Rows
 
@@ -65,8 +66,12 @@ class Batch(Events):
     """bool: the event's day has closed, at most `late_horizon` days before the first open day."""
     ahead: Array
     """bool: the event leaps ahead of its source, and may be a stray date."""
-    object: pl.Series
-    """The object as text, or null."""
+    packed_object: Packed
+
+    @property
+    def object(self) -> pl.Series:
+        """The object as text, or null. Spelling it takes time: first select the events wanted."""
+        return self.packed_object.to_column().set(pl.Series(self.object_key == 0), None)
 
 
 @dataclass(frozen=True)

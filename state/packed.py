@@ -1,53 +1,103 @@
 """Many texts in one buffer, which is how kernels read them."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import pairwise
 
+import msgspec
 import numpy as np
 import polars as pl
 
-from state.arrays import Array, kernel, mix
-
-_PADDING = bytes(8)
+from state.arrays import Array, kernel, mix, spans
 
 
-class Packed(NamedTuple):
-    """Text `i` is `data[bounds[i] : bounds[i + 1]]`, in UTF-8."""
+class Packed(msgspec.Struct, dict=True, eq=False):
+    """Texts in UTF-8, end to end. A null is an empty text."""
 
     data: Array
-    bounds: Array
+    sizes: Array
+
+    def __post_init__(self) -> None:
+        # numba would compile each kernel again for arrays that differ in this.
+        self.data.flags.writeable = self.sizes.flags.writeable = False
 
     @staticmethod
     def of_column(texts: pl.Series) -> "Packed":
-        """A null is packed as an empty text."""
         sizes = texts.str.len_bytes()
         sizes = sizes.fill_null(0) if sizes.has_nulls() else sizes
-        return _packed(texts.str.join("").cast(pl.Binary).item(), sizes.to_numpy())
+        data = texts.str.join("").cast(pl.Binary).item()
+        return Packed(np.frombuffer(data, np.uint8), sizes.to_numpy())
+
+    @staticmethod
+    def of_columns(columns: Sequence[pl.Series]) -> list["Packed"]:
+        """Pack columns of one length."""
+        whole = Packed.of_column(stacked(columns))
+        sizes = whole.sizes.reshape(len(columns), len(columns[0]))
+        ends = sizes.sum(axis=1, dtype=np.int64).cumsum()
+        return list(map(Packed, np.split(whole.data, ends[:-1]), sizes))
 
     @staticmethod
     def of_bytes(chunks: Sequence[bytes]) -> "Packed":
-        return _packed(b"".join(chunks), np.fromiter(map(len, chunks), np.int64, len(chunks)))
+        sizes = np.fromiter(map(len, chunks), np.uint32, len(chunks))
+        return Packed(np.frombuffer(b"".join(chunks), np.uint8), sizes)
+
+    @staticmethod
+    def joined(parts: Sequence["Packed"]) -> "Packed":
+        data, sizes = zip(*((part.data, part.sizes) for part in parts), strict=True)
+        return Packed(np.concatenate(data), np.concatenate(sizes))
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, rows: Array | slice) -> "Packed":
+        sizes, starts = self.sizes[rows], self.bounds[:-1][rows]
+        if isinstance(rows, slice) and rows.step is None and len(sizes):
+            return Packed(self.data[starts[0] : starts[-1] + sizes[-1]], sizes)
+        return Packed(self.data[spans(starts, sizes.astype(np.int64))], sizes)
+
+    @cached_property
+    def bounds(self) -> Array:
+        """Text `i` is `data[bounds[i] : bounds[i + 1]]`."""
+        return _bounds(self.sizes)
 
     def keys(self) -> Array:
-        """Hash each text to 64 bits, the same in every process and release."""
-        padded = self.data.tobytes() + _PADDING
-        return _keys(np.ndarray(len(self.data) + 1, "<u8", padded, strides=(1,)), self.bounds)
+        """Hash each text to 64 bits, the same in every process and release. A null gets 0."""
+        data = self.data if len(self.data) >= 8 else self.data.tobytes().ljust(8)
+        return _keys(np.ndarray(len(data) - 7, "<u8", data, strides=(1,)), self.sizes)
+
+    def to_column(self) -> pl.Series:
+        data = self.data.tobytes()
+        texts = [data[start:end] or None for start, end in pairwise(self.bounds.tolist())]
+        return pl.Series(texts, dtype=pl.Binary).cast(pl.String)
 
 
-def _packed(data: bytes, sizes: Array) -> Packed:
-    bounds = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=bounds[1:])
-    return Packed(np.frombuffer(data, np.uint8), bounds)
+def stacked(columns: Iterable[pl.Series]) -> pl.Series:
+    """Put text columns end to end, to share a call. One costs as much as a thousand rows."""
+    joined = pl.Series(dtype=pl.String)
+    for column in columns:
+        joined.append(column)
+    return joined
 
 
 @kernel
-def _keys(words: Array, bounds: Array) -> Array:
-    """`words` has the eight bytes that start at each byte of the texts."""
-    keys = np.empty(len(bounds) - 1, np.uint64)
-    for row in range(len(keys)):
-        start, end = bounds[row], bounds[row + 1]
-        key = mix(np.uint64(1), np.uint64(end - start))
+def _bounds(sizes: Array) -> Array:
+    bounds = np.empty(len(sizes) + 1, np.int64)
+    bounds[0] = end = 0
+    for row, size in enumerate(sizes):
+        bounds[row + 1] = end = end + size
+    return bounds
+
+
+@kernel
+def _keys(words: Array, sizes: Array) -> Array:
+    """`words` has the eight bytes that start at each byte of the texts but the last seven."""
+    keys, end = np.empty(len(sizes), np.uint64), 0
+    for row, size in enumerate(sizes):
+        start, end = end, end + size
+        key = mix(np.uint64(0), np.uint64(size))
         for at in range(start, end, 8):
-            key = mix(key, words[at] << np.uint64(8 * max(at + 8 - end, 0)))
+            read_at = min(at, len(words) - 1)
+            word = words[read_at] >> np.uint64(8 * (at - read_at))
+            key = mix(key, word << np.uint64(8 * max(at + 8 - end, 0)))
         keys[row] = key
     return keys

@@ -8,7 +8,7 @@ import polars as pl
 
 from state.embedded import EmbeddedStore
 from stream.config import Config
-from stream.decode.decoder import events_decoder, side_decoders, with_keys
+from stream.decode.decoder import events_decoder, side_decoders
 from stream.decode.json import JsonParser
 from stream.engine.reader import Reader
 from stream.files.runner import file_record
@@ -85,7 +85,4 @@ def frames(rows, decoder, origin="test", first_offset=0, arrival_us=NOW_US):
     messages = [json.dumps(row).encode() for row in rows]
     offsets = first_offset + np.arange(len(rows))
     parsed = JsonParser(decoder.fields).messages(messages, pl.Series([origin] * len(rows)), offsets)
-    checked = decoder.check(parsed, arrival_us)
-    if "events" in checked:
-        checked["events"] = with_keys(checked["events"])
-    return checked
+    return decoder.check(parsed, arrival_us)

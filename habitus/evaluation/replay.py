@@ -12,7 +12,6 @@ from habitus.admission import admitting
 from operators.days import DAY_US, day_text, local_us
 from state.errors import InputError
 from stream.config import Config
-from stream.decode.decoder import with_keys
 from stream.decode.texts import text_keys
 from stream.engine.reader import Reader
 from stream.files.intake import Progress
@@ -33,7 +32,7 @@ class Recording:
 
     config: Config
     events: pl.DataFrame
-    """Rows as the journal holds them, and the local `day`."""
+    """Rows as a decoder gives them, and the local `day`."""
     links: Sequence[pl.DataFrame]
     """The `identities` of those users. An id that is given up retires, and has no forecasts."""
     declared: pl.DataFrame
@@ -74,7 +73,7 @@ def record(
         events = pl.concat(window.filter(pl.col("user").is_in(users)) for window in windows)
 
     # With no id, an event is never a duplicate, so the models see all that the baselines see.
-    events = with_keys(events.with_columns(id_key=pl.lit(0, pl.UInt64)))
+    events = events.with_columns(id=pl.lit(None, pl.String))
     days = local_us(events["ts_us"].to_numpy(), config.settings.timezone) // DAY_US
     overview = {
         "events": len(events),

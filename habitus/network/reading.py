@@ -38,7 +38,7 @@ def read_events(
     texts = {"user": pl.col("user"), "symbol": symbol} | ({"group": pl.col("group")} if by else {})
     columns = [
         *(text.cast(pl.Categorical).alias(name) for name, text in texts.items()),
-        pl.col("session_key").replace(0, None).alias("session"),
+        pl.when(pl.col("session").is_not_null()).then(pl.col("session").hash()).alias("session"),
     ]
     with admitting(sources, config, progress, group=by) as admission:
         windows = [window.select(columns) for window in admission.events("Ordering")]

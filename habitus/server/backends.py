@@ -8,12 +8,12 @@ from typing import Protocol
 
 from confluent_kafka import Consumer, TopicPartition
 
+from habitus.server.bodies import Pushed
 from state.errors import UnavailableError
 from state.store import Store
 from stream import erasure
 from stream.broadcast import Broadcast, Subscription
 from stream.config import Config
-from stream.decode.decoder import with_keys
 from stream.embedded import Engine
 from stream.journal import Record
 from stream.kafka.clients import poll
@@ -34,8 +34,8 @@ class Backend(Protocol):
     runs_readers: bool
     """Whether their troubles are this server's. On Kafka, pushes go on while workers are away."""
 
-    def push(self, record: Record, *, wait: bool) -> None:
-        """Return once the record's rows are durable."""
+    def push(self, pushed: Pushed, *, wait: bool) -> None:
+        """Return once the rows are durable."""
 
     def erase(self, user: str) -> None:
         """Return once the store holds nothing of the user."""
@@ -57,10 +57,8 @@ class Embedded:
         self.topic = f"{config.engine.namespace}.events"
         self.outputs = tuple(name for name in config.outputs if name != "scores")
 
-    def push(self, record: Record, *, wait: bool) -> None:
-        if "events" in record.frames:
-            record.frames["events"] = with_keys(record.frames["events"])
-        self._engine.push(record, wait=wait)
+    def push(self, pushed: Pushed, *, wait: bool) -> None:
+        self._engine.push(Record.holding(pushed.frames, arrival_us=pushed.arrival_us), wait=wait)
 
     def erase(self, user: str) -> None:
         self._engine.erase(user)
@@ -89,11 +87,11 @@ class OnKafka:
         self._publisher = Publisher(cluster)
         self._followers: dict[str, threading.Thread] = {}
 
-    def push(self, record: Record, *, wait: bool) -> None:
+    def push(self, pushed: Pushed, *, wait: bool) -> None:
         if not self._publishing.acquire(timeout=_QUEUE_PATIENCE_S):
             raise UnavailableError(f"Kafka at {self._cluster.address} is not taking events")
         try:
-            self._publish(record)
+            self._publish(pushed)
         finally:
             self._publishing.release()
 
@@ -121,12 +119,12 @@ class OnKafka:
         with self._publishing:
             self._publisher.close()
 
-    def _publish(self, record: Record) -> None:
-        for name, rows in record.frames.items():
+    def _publish(self, pushed: Pushed) -> None:
+        for name, rows in pushed.frames.items():
             if name == "events":
                 self._publisher.publish(self.topic, event_messages(rows), rows["user"])
             else:
-                for message in journal_records(name, rows, record.arrival_us):
+                for message in journal_records(name, rows, pushed.arrival_us):
                     self._publisher.journal(message)
 
     def _consumer_at_end(self, name: str) -> Consumer:

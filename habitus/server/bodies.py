@@ -10,16 +10,22 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from stream.config import Config
+from stream.decode.checks import Frames
 from stream.decode.decoder import events_decoder
 from stream.decode.json import JsonParser
 from stream.embedded.journal import ORIGIN
-from stream.journal import Record
 
 LARGEST_BODY_BYTES = 4 << 20
 MOST_RECORDS = 50_000
 # A page of another site cannot send any of these without asking first, and is never allowed to.
 MEDIA_TYPES = ("application/json", "application/x-ndjson", "application/jsonl")
 _ALIASES = ("application/ndjson", "application/jsonlines", "application/x-jsonlines")
+
+
+@dataclass(frozen=True)
+class Pushed:
+    arrival_us: int
+    frames: Frames
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ class BodyDecoder:
         self._decoder = events_decoder(config, topic)
         self._parser = JsonParser(self._decoder.fields)
 
-    def decode(self, body: bytes) -> tuple[Record, Receipt]:
+    def decode(self, body: bytes) -> tuple[Pushed, Receipt]:
         now_us = time.time_ns() // 1000
         parsed = self._parser.messages([body], pl.Series([ORIGIN]), np.array([now_us]))
         if (count := len(parsed.places)) > MOST_RECORDS:
@@ -56,7 +62,7 @@ class BodyDecoder:
             sum(map(len, frames.values())) - len(refused),
             [Refusal(line or 1, reason) for line, reason in refused],
         )
-        return Record(arrival_us=now_us, frames=frames), receipt
+        return Pushed(now_us, frames), receipt
 
 
 async def read_body(request: Request) -> bytes:

@@ -19,7 +19,7 @@ from habitus.network.api import network_view
 from habitus.server import lists
 from habitus.server.access import Right, Tokens
 from habitus.server.backends import Backend
-from habitus.server.bodies import MEDIA_TYPES, BodyDecoder, Receipt, read_body
+from habitus.server.bodies import MEDIA_TYPES, BodyDecoder, Pushed, Receipt, read_body
 from habitus.server.streaming import server_sent_events
 from habitus.server.views import behavior_columns, overdue_rows
 from habitus.server.watch import Sample, Watch
@@ -27,7 +27,6 @@ from state.errors import HabitusError
 from state.store import Store
 from stream.broadcast import Subscription
 from stream.engine.stored import stored_config
-from stream.journal import Record
 from stream.lookup import describe_user
 from stream.scoring.latest import top_risk
 from stream.scoring.registry import model_summaries
@@ -107,8 +106,8 @@ def push_events(
 
     It lists the lines that were refused, and has the status 400 if all were.
     """
-    record, receipt = site.decoder.decode(body)
-    site.backend.push(record, wait=wait)
+    pushed, receipt = site.decoder.decode(body)
+    site.backend.push(pushed, wait=wait)
     if receipt.accepted:
         return _json(receipt)
     first = receipt.rejected[0]
@@ -136,7 +135,7 @@ def erase_user(site: Here, id: str) -> Response:
     `known` is false if the id was no user's. Whatever else named it is erased all the same.
     """
     if not (known := knows(site.store, id)):  # Their first event may still await a commit.
-        site.backend.push(Record(arrival_us=time.time_ns() // 1000), wait=True)
+        site.backend.push(Pushed(time.time_ns() // 1000, {}), wait=True)
         known = knows(site.store, id)
     site.backend.erase(id)
     return _json({"erased": id, "known": known})

@@ -3,7 +3,6 @@
 from itertools import count
 
 import numpy as np
-import polars as pl
 
 from operators.base import Batch, Events, World
 from operators.sequence.options import Options
@@ -85,7 +84,7 @@ class Symbols:
     def _spell(self, batch: Batch, events: Array, with_object: bool) -> list[str]:
         texts = self._types.texts(batch.type[events])
         if with_object:
-            texts = (texts + "+" + batch.object.gather(events).cast(pl.String)).fill_null(texts)
+            texts = (texts + "+" + batch[events].object).fill_null(texts)
         return texts.to_list()
 
     def _add(self, keys: Array, texts: list[str]) -> None:

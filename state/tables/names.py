@@ -135,5 +135,6 @@ class Names(Table):
 
 
 def keys_of(texts: Sequence[str]) -> Array:
-    """Hash texts as `Names` does."""
-    return Packed.of_bytes([text.encode(errors="surrogatepass") for text in texts]).keys()
+    """Hash texts as `Names` does. Key 0 marks a free code, so the empty text gets another."""
+    encoded = [text.encode(errors="surrogatepass") or b"\xff" for text in texts]
+    return Packed.of_bytes(encoded).keys()

@@ -10,14 +10,13 @@ import polars as pl
 from state.errors import InputError
 from stream.config import Config
 from stream.decode.checks import Checks, Decoder, Frames
-from stream.decode.events import EVENT_FIELDS, TEXT_FIELDS, EventMapping
+from stream.decode.events import EVENT_FIELDS, EventMapping
 from stream.decode.options import Cards, Layout, SideLayout, Spelling
 from stream.decode.parsed import Fields
 from stream.decode.side import SIDE_INPUTS, SideMapping
-from stream.decode.texts import stacked, text_keys
 from stream.files.sources import read_chunks
 
-__all__ = ["EVENT_FIELDS", "SIDE_USERS", "Decoder", "events_decoder", "side_decoders", "with_keys"]
+__all__ = ["EVENT_FIELDS", "SIDE_USERS", "Decoder", "events_decoder", "side_decoders"]
 
 SIDE_USERS = {
     name: tuple(field for field in kind.texts if field in ("user", "friend"))
@@ -49,13 +48,6 @@ def side_decoders(config: Config) -> dict[str, Decoder]:
         )
         for name in SIDE_INPUTS
     }
-
-
-def with_keys(events: pl.DataFrame, *fields: str) -> pl.DataFrame:
-    """Add the hashes of text fields, which the readers compare. By default, all that it lacks."""
-    lacking = [name for name in fields or TEXT_FIELDS if f"{name}_key" not in events]
-    keys = text_keys(stacked(events[name] for name in lacking)).reshape(len(lacking), len(events))
-    return events.hstack([pl.Series(f"{n}_key", k) for n, k in zip(lacking, keys, strict=True)])
 
 
 _Reading = tuple[Spelling, EventMapping | SideMapping]

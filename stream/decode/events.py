@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 
 from state.arrays import Array
+from stream.block import TEXT_FIELDS
 from stream.decode.attributes import of_objects
 from stream.decode.checks import Checks, Frames
 from stream.decode.options import Fixed, Layout, Patterns, Rule, listed
@@ -16,8 +17,6 @@ from stream.decode.times import joined
 EVENT_FIELDS = ("id", "user", "ts", "type", "object", "value", "session")
 STAND_INS = ("-", "anonymous", "Anonymous", "null", "NULL", "undefined")
 """What other systems write for a user whom they do not know."""
-
-TEXT_FIELDS = ("user", "type", "id", "object", "session")
 
 
 class EventMapping:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import compress, repeat
+from itertools import chain, compress, repeat
 from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
+from msgspec.structs import astuple
 
 from state.arrays import Array
 from stream.decode.parsed import MARK, Fields, Parsed, path_keys, places
@@ -40,17 +41,17 @@ class _Node:
             gc=False,
         )
 
-    def values(self, rows: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
-        """Yield each field that any of these decoded objects has."""
-        columns = zip(*map(msgspec.structs.astuple, rows), strict=True)
-        for node, values in zip(self.members.values(), columns, strict=False):
+    def values(self, cells: list[Any], width: int) -> Iterator[tuple[str, list[Any]]]:
+        """Yield each field that any object has, given the `width` members of one after another."""
+        for index, node in enumerate(self.members.values() if cells else ()):
+            values = cells[index::width]
             if values[0] is None and values.count(None) == len(values):
                 continue
             if node.members:
-                yield from node.values(_objects(values))
+                yield from node.values(_cells(values, len(node.members)), len(node.members))
                 if not node.fields or str not in set(map(type, values)):
                     continue
-                values = tuple(value if isinstance(value, str) else None for value in values)
+                values = [value if isinstance(value, str) else None for value in values]
             yield from ((name, values) for name in node.fields)
 
     def _type(self, wanted: Fields) -> Any:
@@ -74,8 +75,8 @@ class JsonParser:
             node.fields.append(name)
         self._enveloped = fields.envelope is not None and fields.envelope not in self._root.members
         packed = [("packed", str(fields.envelope), list[msgspec.Raw] | None)] * self._enveloped
-        self._row = self._root.struct(fields, *packed)
-        self._decode = msgspec.json.Decoder(self._row, strict=False).decode
+        self._width = len(self._root.members) + len(packed)
+        self._decode = msgspec.json.Decoder(self._root.struct(fields, *packed), strict=False).decode
         self._native = JsonParser(fields.native) if fields.native else None
 
     def lines(self, lines: Sequence[bytes], origin: str, first_line: int) -> Parsed:
@@ -97,31 +98,35 @@ class JsonParser:
         return replace(others, marked=marked)
 
     def _parse(self, documents: Sequence[bytes], where: pl.DataFrame, depth: int = 0) -> Parsed:
-        rows, problems = self._rows(documents)
+        cells, problems = self._cells(documents)
         packed = {i: pieces for i in problems if (pieces := _pieces(documents[i]))}
         if self._enveloped:
-            packed |= {i: [*map(bytes, row.packed)] for i, row in enumerate(rows) if row.packed}
+            held = enumerate(cells[self._width - 1 :: self._width])
+            packed |= {i: [*map(bytes, pieces)] for i, pieces in held if pieces}
         if packed and depth < _DEEPEST_PACKING:
             return self._parse(*_unpacked(documents, where, packed), depth + 1)
 
         def raw(indices: list[int]) -> list[str]:
             return [documents[i].rstrip(b"\r\n").decode(errors="backslashreplace") for i in indices]
 
-        columns = {name: self._column(name, values) for name, values in self._root.values(rows)}
+        found = self._root.values(cells, self._width)
+        columns = {name: self._column(name, values) for name, values in found}
         free = self._other_members(documents, problems) if self._fields.attributes else ()
         return Parsed(columns, where, raw, problems, free)
 
-    def _rows(self, documents: Sequence[bytes]) -> tuple[list[Any], dict[int, str]]:
-        rows: list[Any] = []
+    def _cells(self, documents: Sequence[bytes]) -> tuple[list[Any], dict[int, str]]:
+        """Return the members of one document after another, and why some have none."""
+        cells: list[Any] = []
         problems = {}
         remaining = iter(documents)
-        while len(rows) < len(documents):
-            try:
-                rows.extend(map(self._decode, remaining))  # Keeps the rows before a bad one.
+        while len(cells) < len(documents) * self._width:
+            try:  # The cells before a bad document are kept.
+                cells.extend(chain.from_iterable(map(astuple, map(self._decode, remaining))))
             except (ValueError, RecursionError) as error:
-                problems[len(rows)] = _reason(error, documents[len(rows)])
-                rows.append(self._row())
-        return rows, problems
+                index = len(cells) // self._width
+                problems[index] = _reason(error, documents[index])
+                cells += [None] * self._width
+        return cells, problems
 
     def _other_members(
         self, documents: Sequence[bytes], problems: dict[int, str]
@@ -135,7 +140,7 @@ class JsonParser:
             objects.append({k: v for k, v in members.items() if k not in self._root.members})
         return objects
 
-    def _column(self, name: str, values: Sequence[Any]) -> pl.Series:
+    def _column(self, name: str, values: list[Any]) -> pl.Series:
         """Make one type of a field's values, without losing a digit."""
         first = next((value for value in values if value is not None), None)
         is_number = name in self._fields.numbers + self._fields.times
@@ -149,14 +154,11 @@ class JsonParser:
         return pl.Series(list(map(value_text, values)), dtype=pl.String)
 
 
-def _objects(values: Sequence[Any]) -> Sequence[Any]:
-    """Put an empty object in the place of each value that is no object."""
-    kinds = set(map(type, values))
-    kind = next((kind for kind in kinds if issubclass(kind, msgspec.Struct)), None)
-    if kind is None or len(kinds) == 1:
-        return values if kind else ()
-    empty = kind()
-    return [value if type(value) is kind else empty for value in values]
+def _cells(values: list[Any], width: int) -> list[Any]:
+    """List the members of one value after another. Those of a value that is no object are null."""
+    nothing = (None,) * width
+    rows = (astuple(value) if isinstance(value, msgspec.Struct) else nothing for value in values)
+    return list(chain.from_iterable(rows))
 
 
 def _pieces(document: bytes) -> list[bytes]:

@@ -1,7 +1,7 @@
 """Columns of ids and labels, which are always text."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -9,7 +9,7 @@ import polars as pl
 
 from state.arrays import Array
 from state.errors import InputError
-from state.packed import Packed
+from state.packed import Packed, stacked
 
 _CELL_ERROR = (
     r"^#(?:N/A|NAME\?|GETTING_DATA|#{3,}"
@@ -50,14 +50,6 @@ def tidied(columns: Mapping[str, pl.Series]) -> tuple[dict[str, pl.Series], int]
     return texts, int(sizes.max())  # type: ignore[arg-type]
 
 
-def stacked(columns: Iterable[pl.Series]) -> pl.Series:
-    """Put text columns end to end, to share a call. One costs as much as a thousand rows."""
-    joined = pl.Series(dtype=pl.String)
-    for column in columns:
-        joined.append(column)
-    return joined
-
-
 def tidy(column: pl.Series) -> pl.Series:
     return tidied({"": column})[0][""]
 
@@ -89,8 +81,7 @@ def cell_errors(text: pl.Series) -> pl.Series:
 
 def text_keys(column: pl.Series) -> Array:
     """Hash texts as `Names` does, with 0 for null."""
-    keys = Packed.of_column(column).keys()
-    return keys * column.is_not_null().to_numpy() if column.has_nulls() else keys
+    return Packed.of_column(column).keys()
 
 
 def spelled_id(user: str) -> str:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from state.store import Changes, Commit, Store
@@ -66,7 +67,9 @@ class StoredJournal:
             offset, now_us = self._next, time.time_ns() // 1000
             span = Span(f"{self.id}/0", ORIGIN, offset, offset + 1, now_us if at_end else None)
             frames = {name: _placed(rows, offset) for name, rows in record.frames.items()}
-            record = msgspec.structs.replace(record, spans=(span,), frames=frames)
+            numbers = record.events.numbers | {"offset": np.full(len(record.events), offset)}
+            events = msgspec.structs.replace(record.events, numbers=numbers)
+            record = msgspec.structs.replace(record, spans=(span,), events=events, frames=frames)
             self._queued.append((record, encode(record)))
             self._next += 1
         with self._writing:

@@ -35,7 +35,7 @@ class Slot(Duty):
             return
         with self._lock:
             self._records.append(record)
-            self.waiting_rows += _rows(record)
+            self.waiting_rows += record.row_count
         awaited = any(map(self._broadcast.subscribers, self.reader.emits))
         if self.waiting_rows >= _BATCH_ROWS or (awaited and self.reader.name != "daily"):
             self._woken.set()
@@ -81,10 +81,6 @@ class Slot(Duty):
         with self._lock:
             while self._records and rows < 2 * _BATCH_ROWS:
                 records.append(self._records.popleft())
-                rows += _rows(records[-1])
+                rows += records[-1].row_count
             self.waiting_rows -= rows
         return records
-
-
-def _rows(record: Record) -> int:
-    return sum(map(len, record.frames.values()))

@@ -80,11 +80,10 @@ class Gate:
     def admit(self, records: Sequence[Record]) -> Iterator[Step]:
         """Yield the steps that follow from the records. Take each before asking for the next."""
         records = [self._offsets.take(record) for record in records]
-        frames = [record.frames["events"] for record in records if "events" in record.frames]
-        waiting = Waiting(frames, self._world.settings.timezone)
+        waiting = Waiting([record.events for record in records], self._world.settings.timezone)
         end = 0
         for record in records:
-            start, end = end, end + len(record.frames.get("events", ()))
+            start, end = end, end + len(record.events)
             if record.frames.keys() & _USER_FIELDS:  # They take effect after earlier events.
                 yield from self._accept(waiting, start)
             yield from self._other_rows(record)
@@ -106,8 +105,8 @@ class Gate:
         self._trust_lead()
 
     def _other_rows(self, record: Record) -> Iterator[Step]:
+        self.ledger.read += record.row_count
         for name, rows in record.frames.items():
-            self.ledger.read += len(rows)
             if name == "rejected":
                 yield from self._reject(rows)
             elif name in _USER_FIELDS:
@@ -158,10 +157,11 @@ class Gate:
             return
 
         if self.tombstones:
-            erased_at_us = self.tombstones.erased_at_us(waiting.column("user_key")[rows])
+            erased_at_us = self.tombstones.erased_at_us(waiting.keys["user"][rows])
             erased = waiting.ts_us[rows] <= erased_at_us
-            yield from self._reject(_blanked(waiting.rejections(rows[erased], ERASED)))
-            rows = rows[~erased]
+            if erased.any():
+                yield from self._reject(_blanked(waiting.rejections(rows[erased], ERASED)))
+                rows = rows[~erased]
 
         oldest_day = ledger.open_day - world.settings.late_horizon.days
         too_late = waiting.day[rows] < oldest_day
@@ -177,7 +177,7 @@ class Gate:
             rows, types = rows[types >= 0], types[types >= 0]
 
         users = waiting.codes("user", rows, world.users)
-        id_keys = waiting.column("id_key")[rows]
+        id_keys = waiting.keys["id"][rows]
         keys = mix(world.users.keys[users], id_keys) * (id_keys != 0)
         users = self.identities.resolve(users, waiting.ts_us[rows])
         is_new = self._seen.admit(keys, waiting.day[rows], oldest_day)
@@ -203,10 +203,7 @@ def _blanked(rejected: pl.DataFrame) -> pl.DataFrame:
 
 
 def _span_of_events(record: Record) -> Array:
-    """Return the index of each event's span."""
-    events = record.frames.get("events", pl.DataFrame())
-    covering = [index for index, span in enumerate(record.spans) if span.end > span.start]
-    if len(covering) <= 1 or events.is_empty():
-        return np.full(len(events), min(covering, default=0))
-    origins = pl.Enum(span.origin for span in record.spans)
-    return events["origin"].cast(origins).to_physical().to_numpy().astype(np.int64)
+    """Return the index of each event's span. All files share one, whatever their names."""
+    places = {span.origin: index for index, span in enumerate(record.spans)}
+    spans = np.array([places.get(origin, 0) for origin in record.events.origins], np.int64)
+    return spans.take(record.events.numbers["origin"])

@@ -29,7 +29,7 @@ class Offsets:
     def take(self, record: Record) -> Record:
         """Return what is new in a record, with `final` set only if a final close is due now."""
         progress = self._progress.value
-        frames = dict(record.frames)
+        events, frames = record.events, dict(record.frames)
         for span in record.spans:
             expected = progress.next_offsets.get(span.lane, span.start)
             if span.rewound_from not in (None, progress.rewinds.get(span.lane)):
@@ -38,6 +38,8 @@ class Offsets:
             elif span.start < expected:  # A retry, a restart or a zombie.
                 is_new = (pl.col("origin") != span.origin) | (pl.col("offset") >= expected)
                 frames = {name: rows.filter(is_new) for name, rows in frames.items()}
+                is_old = events.comes_from(span.origin) & (events.numbers["offset"] < expected)
+                events = events[~is_old]
             elif span.start > expected:  # Routers await each acknowledgement: none will fill it.
                 _report(frames, span, expected, _GAP.format(expected, span.start - 1))
             progress.next_offsets[span.lane] = max(expected, span.end)
@@ -50,6 +52,7 @@ class Offsets:
         ]
         return msgspec.structs.replace(
             record,
+            events=events,
             frames={name: rows for name, rows in frames.items() if len(rows)},
             final={} if len(progress.finals) < len(asked) else None,
         )

@@ -4,7 +4,6 @@ import secrets
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from operators.base import Batch
 from state.arrays import Array, mix
@@ -38,8 +37,7 @@ class Tombstones:
 
     def without_erased_objects(self, batch: Batch) -> Batch:
         gone = batch.ts_us <= self.erased_at_us(batch.object_key)
-        objects = batch.object.set(pl.Series(gone), None)
-        return replace(batch, object_key=batch.object_key * ~gone, object=objects)
+        return replace(batch, object_key=batch.object_key * ~gone)
 
     def _hashes(self, keys: Array) -> Array:
         salt = self._salt["salt"][0]

@@ -12,7 +12,7 @@ import polars as pl
 from state.arrays import mix
 from state.errors import InputError
 from stream.config import Config
-from stream.decode.decoder import Decoder, events_decoder, side_decoders, with_keys
+from stream.decode.decoder import Decoder, events_decoder, side_decoders
 from stream.decode.texts import text_keys
 from stream.files.conventions import Conventions
 from stream.files.outputs import LOCK_FILE
@@ -63,10 +63,10 @@ class Intake:
                 progress("Reading", (number + share) / len(files))
 
     def events(self, stage: str) -> Iterator[pl.DataFrame]:
-        """Yield the events in time order, each with an id, and with its object and session keys."""
+        """Yield the events in time order, each with an id."""
         done = 0
         for window in self._sorter.windows():
-            yield _with_ids(with_keys(window, "object", "session")).drop("file")
+            yield _with_ids(window).drop("file")
             done += len(window)
             self._progress(stage, done / self._sorter.rows)
 
@@ -117,8 +117,10 @@ def _with_ids(events: pl.DataFrame) -> pl.DataFrame:
     if not events["id"].has_nulls():
         return events
     content = text_keys(events["type"])
-    for column in ("ts_us", "object_key", "session_key", "value"):
-        content = mix(content, np.array(events[column].fill_null(0)).view(np.uint64))
+    for name in ("object", "session"):
+        content = mix(content, text_keys(events[name]))
+    for name in ("ts_us", "value"):
+        content = mix(content, np.array(events[name].fill_null(0)).view(np.uint64))
     row = pl.struct("file", "user", "content", pl.col("id").is_null()).hash()
     marked = events.with_columns(content=content).with_columns(row=row)
     made = pl.format("{}-{}", "content", pl.col("row").cum_count().over("row"))

@@ -15,7 +15,6 @@ from operators.days import day_text
 from state.errors import StateError
 from state.store import Store
 from stream.config import Config
-from stream.decode.decoder import with_keys
 from stream.engine.ledger import Tally
 from stream.engine.reader import Reader
 from stream.files.intake import Intake, Progress
@@ -86,14 +85,14 @@ def file_record(
     """Make a record of the one lane that all files share."""
     span = Span(_LANE, "", 0, 0, arrival_us if at_end else None)
     closing: dict[str, int] | None = {} if final else None
-    return Record(arrival_us=arrival_us, spans=(span,), frames=frames or {}, final=closing)
+    return Record.holding(frames or {}, arrival_us=arrival_us, spans=(span,), final=closing)
 
 
 def _records(intake: Intake, now_us: int, final: bool) -> Iterator[Record]:
     for frames in intake.others:
         yield file_record(now_us, frames=frames)
     for events in intake.events("Running"):
-        yield file_record(now_us, frames={"events": with_keys(events)})
+        yield file_record(now_us, frames={"events": events})
     yield file_record(now_us, at_end=True, final=final)
 
 

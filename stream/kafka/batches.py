@@ -36,7 +36,7 @@ class Messages(NamedTuple):
 
     def by_partition(self, partitions: int) -> dict[int, Array]:
         """Share the rows out as Java clients do. Those with no key go to 0, and so keep order."""
-        chosen = _partitions(self.keys, partitions)
+        chosen = _partitions(_flat(self.keys), partitions)
         rows = np.argsort(chosen, kind="stable")
         parts = np.split(rows, np.cumsum(np.bincount(chosen))[:-1])
         return {partition: part for partition, part in enumerate(parts) if len(part)}
@@ -45,7 +45,7 @@ class Messages(NamedTuple):
         self, rows: Array, most_bytes: int, stamp: Stamp, time_ms: int
     ) -> tuple[memoryview, int]:
         """Encode the first of `rows`, and as many more as fit. Also return how many that is."""
-        data, count = _records(self.keys, self.values, rows, most_bytes)
+        data, count = _records(_flat(self.keys), _flat(self.values), rows, most_bytes)
         batch = data.data
         _CHECKED.pack_into(batch, _UNCHECKED.size, 0, count - 1, time_ms, time_ms, *stamp, count)
         checksum = crc32c(batch[_UNCHECKED.size :])
@@ -53,8 +53,19 @@ class Messages(NamedTuple):
         return batch, count
 
 
+class _Flat(NamedTuple):
+    """Packed texts as kernels see them."""
+
+    data: Array
+    bounds: Array
+
+
+def _flat(texts: Packed) -> _Flat:
+    return _Flat(texts.data, texts.bounds)
+
+
 @kernel
-def _records(keys: Packed, values: Packed, rows: Array, most_bytes: int) -> tuple[Array, int]:
+def _records(keys: _Flat, values: _Flat, rows: Array, most_bytes: int) -> tuple[Array, int]:
     """Write records behind room for the header. All have the batch's time, and no headers."""
     count, room = 0, _HEADER_BYTES
     for row in rows:
@@ -80,12 +91,12 @@ def _records(keys: Packed, values: Packed, rows: Array, most_bytes: int) -> tupl
 
 
 @inlined
-def _size(texts: Packed, row: int) -> int:
+def _size(texts: _Flat, row: int) -> int:
     return int(texts.bounds[row + 1] - texts.bounds[row])
 
 
 @inlined
-def _put_text(out: Array, at: int, texts: Packed, row: int) -> int:
+def _put_text(out: Array, at: int, texts: _Flat, row: int) -> int:
     text = texts.data[texts.bounds[row] : texts.bounds[row + 1]]
     target = out[at:]
     for index in range(len(text)):
@@ -112,7 +123,7 @@ def _put_varint(out: Array, at: int, number: int) -> int:
 
 
 @kernel
-def _partitions(keys: Packed, partitions: int) -> Array:
+def _partitions(keys: _Flat, partitions: int) -> Array:
     chosen = np.zeros(len(keys.bounds) - 1, np.int32)
     for row in range(len(chosen) if partitions > 1 else 0):
         key = keys.data[keys.bounds[row] : keys.bounds[row + 1]]

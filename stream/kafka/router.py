@@ -69,7 +69,7 @@ class Router(Duty):
                     for message in routing.encoded_records([*fetched.values()], now_us):
                         publisher.journal(message)
                         if sources.pacing:
-                            sources.measure(journal.decode(message))
+                            sources.measure(journal.decode(message).events)
                 sources.advance(fetched)
                 if checking:
                     sources.commit()

@@ -9,7 +9,7 @@ import polars as pl
 
 from stream import journal
 from stream.config import Config
-from stream.decode.decoder import events_decoder, side_decoders, with_keys
+from stream.decode.decoder import events_decoder, side_decoders
 from stream.decode.json import JsonParser
 from stream.decode.parsed import places
 from stream.decode.presets import Headers, structured_cloudevent
@@ -98,7 +98,7 @@ class Routing:
     ) -> bytes:
         spans = tuple(part.span() for part in fetched)
         return journal.encode(
-            Record(arrival_us=arrival_us, topics=self._topics, spans=spans, frames=frames)
+            Record.holding(frames, arrival_us=arrival_us, topics=self._topics, spans=spans)
         )
 
     def _frames(self, fetched: Sequence[Fetched], arrival_us: int) -> dict[str, pl.DataFrame]:
@@ -115,10 +115,8 @@ class Routing:
             )
             for name, rows in self._decoders[topic].check(parsed, arrival_us).items():
                 frames[name] = pl.concat([frames[name], rows]) if name in frames else rows
-        if "events" in frames:
-            several = sum(bool(part.values) for part in fetched) > 1
-            events = _merged(frames["events"]) if several else frames["events"]
-            frames["events"] = with_keys(events)
+        if "events" in frames and sum(bool(part.values) for part in fetched) > 1:
+            frames["events"] = _merged(frames["events"])
         return frames
 
     def _documents(self, part: Fetched) -> list[bytes]:

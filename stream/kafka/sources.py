@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-import polars as pl
+import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from state.errors import HabitusError
-from stream.journal import Record, Topic
+from stream.block import EventBlock
+from stream.journal import Topic
 from stream.kafka.clients import REFUSALS, poll
 from stream.kafka.cluster import TIMEOUT_MS, Cluster, Partition, partitions_of
 from stream.kafka.pacing import Pace
@@ -117,13 +118,12 @@ class Sources:
             if self._ends[key] - offset > _MOST_MESSAGES
         ]
 
-    def measure(self, record: Record) -> None:
-        """Note how far in event time a journalled record has taken its partitions."""
-        if "events" in record.frames:
-            owned = {self._nothing(key).origin: state for key, state in self._owned.items()}
-            reached = record.frames["events"].group_by("origin").agg(pl.median("ts_us"), pl.len())
-            for origin, median_us, events in reached.iter_rows():
-                owned[origin].pace.add(int(median_us), events)
+    def measure(self, events: EventBlock) -> None:
+        """Note how far in event time journalled events have taken their partitions."""
+        for key, state in self._owned.items():
+            ts_us = events.numbers["ts_us"][events.comes_from(self._nothing(key).origin)]
+            if len(ts_us):
+                state.pace.add(int(np.median(ts_us)), len(ts_us))
 
     def advance(self, fetched: dict[Partition, Fetched]) -> None:
         """Note that the journal has these messages, and pause or resume their partitions."""

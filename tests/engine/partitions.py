@@ -26,8 +26,8 @@ class Partitions(Drive):
             lane, origin, start, start + len(events), self.now_us if at_end else None, rewound_from
         )
         decoded = events and frames(events, events_decoder(self.config), origin, start, self.now_us)
-        record = Record(
-            arrival_us=self.now_us, topics=(self.topic,), spans=(span,), frames=decoded or {}
+        record = Record.holding(
+            decoded or {}, arrival_us=self.now_us, topics=(self.topic,), spans=(span,)
         )
         return journal.decode(journal.encode(record))
 

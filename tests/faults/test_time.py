@@ -108,6 +108,6 @@ def test_pacing_bounds_the_events_that_wait_for_a_slower_partition(deploy, monke
                 reached[int(span.lane[-1])] = span.end
         closed = min(reached[0] // 400, reached[1] // 100)
         most_waiting = max(most_waiting, sum(reached.values()) - 500 * closed)
-    events = sum(len(record.frames.get("events", ())) for record in records)
+    events = sum(len(record.events) for record in records)
     assert events == sum(reached.values()) == deployment.sent
     assert most_waiting <= 2 * allowance + 4 * batch

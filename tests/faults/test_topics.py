@@ -184,7 +184,7 @@ def test_a_router_interleaves_partitions_by_time_and_keeps_the_order_of_each():
         for n, own in enumerate(hours)
     ]
     (message,) = Routing(Config({}), [topic]).encoded_records(fetched, time.time_ns() // 1000)
-    journalled = decode(message).frames["events"]["ts_us"] // HOUR_US % 24
+    journalled = decode(message).events.to_frame()["ts_us"] // HOUR_US % 24
     assert journalled.to_list() == [1, 2, 4, 5, 3, 6]
 
 

@@ -47,7 +47,7 @@ def trap_routers():
 
     @around(Publisher, "journal")
     def _(original, self, message):
-        if has_events := "events" in journal.decode(message).frames:
+        if has_events := journal.decode(message).events:
             reach("fetched")
         original(self, message)
         if has_events:
@@ -71,7 +71,7 @@ def trap_readers():
 
     @around(Reader, "apply")
     def _(original, self, records):
-        if has_events := any("events" in record.frames for record in records):
+        if has_events := any(record.events for record in records):
             changed.add(self.name)
             reach(f"{self.name}-reading")
         yield from original(self, records)

@@ -92,7 +92,8 @@ def test_a_message_may_hold_lines_or_a_list():
 def test_an_oversized_message_is_rejected_alone_and_the_offsets_stay_whole():
     records = route([EVENT, EVENT | {"note": "x" * LARGEST_INPUT_BYTES}, EVENT])
     assert [(s.start, s.end) for r in records for s in r.spans] == [(0, 1), (1, 2), (2, 3)]
-    assert [[*record.frames] for record in records] == [["events"], ["rejected"], ["events"]]
+    held = [(bool(record.events), [*record.frames]) for record in records]
+    assert held == [(True, []), (False, ["rejected"]), (True, [])]
     assert records[1].frames["rejected"]["reason"][0].startswith("too large")
 
 
@@ -113,8 +114,8 @@ def test_each_topic_has_its_layout():
         "input": {"sources": [{"match": "gate*", "user": "card", "type": {"constant": "in"}}]}
     }
     (record,) = route([{"card": 5, "ts": 1772439300}], config, topic=Topic("gates", "id", 1))
-    assert record.frames["events"].select("user", "type").rows() == [("5", "in")]
-    assert route([EVENT], config)[0].frames["events"]["type"].to_list() == ["gate"]
+    assert record.events.to_frame().select("user", "type").rows() == [("5", "in")]
+    assert route([EVENT], config)[0].events.to_frame()["type"].to_list() == ["gate"]
 
 
 def test_cloudevents_come_in_headers_or_in_the_body():
@@ -128,7 +129,7 @@ def test_cloudevents_come_in_headers_or_in_the_body():
         [headers, None, [*headers, ("content-type", b"application/avro")], headers],
     )
     same = ("u", "buy", "/shop 1", us(attributes["time"]))
-    assert record.frames["events"].select("user", "type", "id", "ts_us", "value").rows() == [
+    assert record.events.to_frame().select("user", "type", "id", "ts_us", "value").rows() == [
         (*same, value) for value in (3, 3, None, None)
     ]
     assert Routing(Config(config), [TOPIC]).wants_headers

@@ -35,7 +35,7 @@ def test_links_go_to_the_journal_and_the_rest_to_their_topics(kafka, namespace):
     (record,) = map(
         journal.decode, Routing(Config({}), topics[1:]).encoded_records(fetched, NOW_US)
     )
-    assert sorted(record.frames["events"].select("id", "user").rows()) == [
+    assert sorted(record.events.to_frame().select("id", "user").rows()) == [
         ("m1", "3f9a"),
         ("m3", "ann"),
         ("m4", "3f9a"),

@@ -7,6 +7,7 @@ import polars as pl
 
 from operators.base import Batch, Day, World
 from operators.settings import Settings
+from state.packed import Packed
 from state.scope import Scope
 from state.tables import Names, Reach
 from state.tables.names import keys_of
@@ -65,7 +66,7 @@ class Bench:
             value=np.zeros(len(events)),
             late=np.array(column("late"), bool),
             ahead=np.array(column("ahead"), bool),
-            object=pl.Series(column("object"), dtype=pl.String),
+            packed_object=Packed.of_column(pl.Series(column("object"), dtype=pl.String)),
         )
 
 
