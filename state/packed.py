@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from state.arrays import Array, kernel, mix, spans
+from state.arrays import Array, digests, kernel, spans
+from state.hashing import LONGEST_BYTES, short_digests
 
 
 class Packed(msgspec.Struct, dict=True, eq=False):
@@ -62,12 +63,17 @@ class Packed(msgspec.Struct, dict=True, eq=False):
 
     def keys(self) -> Array:
         """Hash each text to 64 bits, the same in every process and release. A null gets 0."""
-        data = self.data if len(self.data) >= 8 else self.data.tobytes().ljust(8)
-        return _keys(np.ndarray(len(data) - 7, "<u8", data, strides=(1,)), self.sizes)
+        keys = short_digests(self.data, self.sizes)
+        if len(long := np.flatnonzero(self.sizes > LONGEST_BYTES)):
+            keys[long] = digests(self[long].to_bytes())
+        return keys
+
+    def to_bytes(self) -> list[bytes]:
+        data = self.data.tobytes()
+        return [data[start:end] for start, end in pairwise(self.bounds.tolist())]
 
     def to_column(self) -> pl.Series:
-        data = self.data.tobytes()
-        texts = [data[start:end] or None for start, end in pairwise(self.bounds.tolist())]
+        texts = [text or None for text in self.to_bytes()]
         return pl.Series(texts, dtype=pl.Binary).cast(pl.String)
 
 
@@ -86,18 +92,3 @@ def _bounds(sizes: Array) -> Array:
     for row, size in enumerate(sizes):
         bounds[row + 1] = end = end + size
     return bounds
-
-
-@kernel
-def _keys(words: Array, sizes: Array) -> Array:
-    """`words` has the eight bytes that start at each byte of the texts but the last seven."""
-    keys, end = np.empty(len(sizes), np.uint64), 0
-    for row, size in enumerate(sizes):
-        start, end = end, end + size
-        key = mix(np.uint64(0), np.uint64(size))
-        for at in range(start, end, 8):
-            read_at = min(at, len(words) - 1)
-            word = words[read_at] >> np.uint64(8 * (at - read_at))
-            key = mix(key, word << np.uint64(8 * max(at + 8 - end, 0)))
-        keys[row] = key
-    return keys

@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from state.arrays import Array, first_places, grown
+from state.arrays import Array, digests, first_places, grown
 from state.index import ABSENT, build_index, extend_index, find_rows
-from state.packed import Packed
 from state.store import Changes, Entries, Wanted
 from state.tables.base import Reach, Read, Table
 
@@ -45,7 +44,7 @@ class Names(Table):
 
     def find(self, texts: Sequence[str]) -> Array:
         """Return the code of each text, or -1 where it has none."""
-        return self.find_keys(keys_of(texts))
+        return self.find_keys(_keys_of(texts))
 
     def find_keys(self, keys: Array) -> Array:
         if self._slots is None:
@@ -54,7 +53,7 @@ class Names(Table):
 
     def intern(self, texts: Sequence[str]) -> Array:
         """Return the code of each text, giving codes to new ones in the order that they come."""
-        return self.intern_keys(keys_of(texts), lambda places: [texts[p] for p in places])
+        return self.intern_keys(_keys_of(texts), lambda places: [texts[p] for p in places])
 
     def intern_keys(
         self, keys: Array, spell: Callable[[Array], list[str]], room: int | None = None
@@ -123,7 +122,7 @@ class Names(Table):
     def _assign(self, texts: list[str], codes: list[int]) -> None:
         self._length = max(self._length, max(codes, default=-1) + 1)
         self._texts, self._keys = grown(self._texts, len(self)), grown(self._keys, len(self))
-        self._texts[codes], self._keys[codes] = texts, keys_of(texts)
+        self._texts[codes], self._keys[codes] = texts, _keys_of(texts)
         if self._slots is not None:
             added = np.array(codes, np.int64)
             self._slots = extend_index(self._slots, self.keys.view(_KEYED), added)
@@ -134,7 +133,5 @@ class Names(Table):
         self._texts[self._free] = None
 
 
-def keys_of(texts: Sequence[str]) -> Array:
-    """Hash texts as `Names` does. Key 0 marks a free code, so the empty text gets another."""
-    encoded = [text.encode(errors="surrogatepass") or b"\xff" for text in texts]
-    return Packed.of_bytes(encoded).keys()
+def _keys_of(texts: Sequence[str]) -> Array:
+    return digests([text.encode(errors="surrogatepass") for text in texts])

@@ -117,10 +117,10 @@ def _with_ids(events: pl.DataFrame) -> pl.DataFrame:
     if not events["id"].has_nulls():
         return events
     content = text_keys(events["type"])
-    for name in ("object", "session"):
-        content = mix(content, text_keys(events[name]))
-    for name in ("ts_us", "value"):
-        content = mix(content, np.array(events[name].fill_null(0)).view(np.uint64))
+    for column in (events[name] for name in ("ts_us", "object", "session", "value")):
+        is_text = column.dtype == pl.String
+        bits = text_keys(column) if is_text else np.array(column.fill_null(0)).view(np.uint64)
+        content = mix(content, bits)
     row = pl.struct("file", "user", "content", pl.col("id").is_null()).hash()
     marked = events.with_columns(content=content).with_columns(row=row)
     made = pl.format("{}-{}", "content", pl.col("row").cum_count().over("row"))

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from operators.days import weekday
-from state.arrays import mix
-from state.tables.names import keys_of
+from state.arrays import digests, mix
 
 W, K = 28, 3
 THETA0, THETA1, KAPPA, RHO = 0.1, 4.0, 100.0, 0.95
@@ -19,7 +18,7 @@ PSI = 16 + 2 * K
 
 
 def key(name):
-    return keys_of([name])[0]
+    return digests([name.encode()])[0]
 
 
 def g_w(x, z):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from operators.friendship.totals import EVIDENCE_UNIT
-from state.tables.names import keys_of
+from state.arrays import digests
 
 WEEK_S = 7 * 86_400
 
@@ -24,7 +24,7 @@ def visits_of(events, window_s, behavior_of, types, timezone):
     everyone = {
         Visit(
             event["ts"],
-            int(keys_of([event["user"]])[0]),
+            int(digests([event["user"].encode()])[0]),
             event["user"],
             behavior_of.get(event["type"], event["type"]),
             ("object", event["object"]) if event["object"] else ("type", event["type"]),

@@ -7,10 +7,10 @@ import polars as pl
 
 from operators.base import Batch, Day, World
 from operators.settings import Settings
+from state.arrays import digests
 from state.packed import Packed
 from state.scope import Scope
 from state.tables import Names, Reach
-from state.tables.names import keys_of
 
 
 class Bench:
@@ -50,7 +50,7 @@ class Bench:
 
         def keys(name):
             texts = column(name)
-            return keys_of([str(text) for text in texts]) * np.array(texts, bool)
+            return digests([str(text).encode() for text in texts]) * np.array(texts, bool)
 
         users = self.world.users.intern(column("user"))
         for table in self.world.scope:

@@ -11,10 +11,10 @@ from operators.activity.social import STRENGTHS
 from operators.activity.ties import tie_terms
 from operators.base import Day, Events, World
 from operators.settings import Settings
+from state.arrays import digests
 from state.embedded import EmbeddedStore
 from state.scope import Scope
 from state.tables import Names, Reach, Rows
-from state.tables.names import keys_of
 from tests.operators.activity_twin import Twin, W, couplings, g_w, propagate
 
 MONDAY = 20_003
@@ -40,7 +40,7 @@ class Bench:
         self.live |= set(actors.tolist())
         zeros = np.zeros(len(events), np.int32)
         minute = (zeros if hours is None else 60 * np.array(hours)).astype(np.int16)
-        objects = keys_of([thing or "" for _, thing in events])
+        objects = digests([(thing or "").encode() for _, thing in events])
         objects[[thing is None for _, thing in events]] = 0
         columns = Events(actors, zeros, zeros, zeros + day, minute, objects, objects, zeros * 1.0)
         users = np.array(sorted(self.live, key=self.users.keys.__getitem__), np.int32)

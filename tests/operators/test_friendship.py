@@ -9,9 +9,9 @@ import pytest
 import habitus
 from habitus.simulator import simulate
 from operators.days import day_text
+from state.arrays import digests
 from state.errors import SettingsError, StateError
 from state.tables import Reach
-from state.tables.names import keys_of
 from stream.engine.reader import Reader
 from tests.drive import Drive
 
@@ -210,7 +210,7 @@ def test_an_erased_user_is_no_longer_a_place():
     )
     driven = drive(threshold=1).feed(letters).finish()
     operator = driven.operator("friendship")
-    operator.erase("gone", int(keys_of(["gone"])[0]))
+    operator.erase("gone", int(digests([b"gone"])[0]))
     operator.restore()
     visitors = np.concatenate([operator.visits.on(day)["user"] for day in operator.visits.days()])
     assert sorted(operator.world.users.texts(visitors)) == ["c", "d"]

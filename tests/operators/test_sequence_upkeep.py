@@ -4,12 +4,12 @@ import pytest
 
 from operators.sequence import NextAction, Transitions
 from operators.sequence.accuracy import DECAY
+from state.arrays import digests
 from state.embedded import EmbeddedStore
-from state.tables.names import keys_of
 from tests.operators.sequence_bench import Bench, counts_of, random_events, steps
 
 SECRET = "zebedee"
-SECRET_KEY = int(keys_of([SECRET])[0])
+SECRET_KEY = int(digests([SECRET.encode()])[0])
 
 
 @pytest.fixture
