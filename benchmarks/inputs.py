@@ -155,9 +155,11 @@ def batch_cost_us(messages: int, *, in_headers: bool = False) -> float:
     _, columns, layout = FORMS["CloudEvents" if in_headers else "native JSON Lines"]
     rows = table.select(columns).to_dicts()
     values = [json.dumps(row.pop("data", row)).encode() for row in rows]
-    fetched = Fetched(topic, 0, 0, messages, list(range(messages)), values)
+    fetched = Fetched(topic, 0, 0, messages, np.arange(messages), values)
     if in_headers:
-        fetched.headers = [[(f"ce_{k}", v.encode()) for k, v in row.items()] for row in rows]
+        fetched.headers = [
+            [(f"ce_{k}".encode(), v.encode()) for k, v in row.items()] for row in rows
+        ]
     routing, now_us = Routing(Config({"input": layout}), [topic]), time.time_ns() // 1000
     return (
         min(cpu_s(lambda: [*routing.encoded_records([fetched], now_us)]) for _ in range(50)) * 1e6

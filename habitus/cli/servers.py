@@ -4,7 +4,6 @@ import os
 import sys
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from enum import Enum
-from itertools import chain, islice
 from typing import Annotated, Literal
 
 import typer
@@ -129,6 +128,9 @@ def tail(
 
     with closing(Cluster(kafka, options.read_config(config))) as cluster:
         batches = tailing.tail(cluster, name, from_start=start == "earliest", follow=follow)
-        for message in islice(chain.from_iterable(batches), limit):
-            sys.stdout.buffer.write(message + b"\n")
+        left = limit or sys.maxsize
+        for messages in batches:
+            sys.stdout.buffer.write(b"\n".join([*messages[:left], b""]))
             sys.stdout.buffer.flush()
+            if (left := left - len(messages)) <= 0:
+                break

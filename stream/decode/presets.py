@@ -7,7 +7,7 @@ from functools import lru_cache
 import msgspec
 import polars as pl
 
-Headers = Iterable[tuple[str, bytes | None]] | None
+Headers = Iterable[tuple[bytes, bytes | None]]
 
 _encode = msgspec.json.Encoder().encode
 
@@ -128,7 +128,7 @@ def structured_cloudevent(body: bytes, headers: Headers) -> bytes:
     Any other message is returned as it is.
     """
     event: dict[str, object] = {}
-    for key, value in headers or ():
+    for key, value in headers:
         if value is not None:
             event[_attribute(key)] = value.decode("utf-8", "backslashreplace")
     if "specversion" not in event:
@@ -140,8 +140,9 @@ def structured_cloudevent(body: bytes, headers: Headers) -> bytes:
 
 
 @lru_cache(1024)
-def _attribute(header: str) -> str:
-    """Name the attribute that a Kafka or HTTP header holds, or give "" if it holds none."""
-    if header.lower() == "content-type":
+def _attribute(key: bytes) -> str:
+    """Name the attribute that a Kafka header holds, or give "" if it holds none."""
+    header = key.decode(errors="replace").lower()
+    if header == "content-type":
         return "datacontenttype"
-    return header[3:].lower() if header.lower().startswith(("ce_", "ce-")) else ""
+    return header[3:] if header.startswith(("ce_", "ce-")) else ""

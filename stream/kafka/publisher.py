@@ -5,15 +5,14 @@ from collections.abc import Callable
 from functools import partial
 
 import polars as pl
-from kafka import errors
 
-from state.errors import HabitusError, UnavailableError
+from state.errors import UnavailableError
 from state.packed import Packed
 from stream.decode.parsed import repeated
-from stream.kafka.batches import Messages
 from stream.kafka.cluster import Cluster
-from stream.kafka.link import Link, StuckError
-from stream.kafka.producer import Producer
+from stream.kafka.wire.link import Link
+from stream.kafka.wire.producer import Producer
+from stream.kafka.wire.writing import Messages
 
 _ROWS_AT_ONCE = 10_000
 
@@ -33,8 +32,8 @@ class Publisher:
         *,
         on_oversized: Callable[[str], None] | None = None,
     ) -> None:
-        self._cluster, self._stop = cluster, stop or threading.Event()
-        self._on_oversized = on_oversized or _refuse_oversized
+        self._cluster, self._stop = cluster, stop
+        self._on_oversized = on_oversized or self._refuse_oversized
         self._producer: Producer | None = None
 
     def publish(self, topic: str, rows: pl.DataFrame, keys: pl.Series | None = None) -> None:
@@ -58,15 +57,12 @@ class Publisher:
         self._producer = self._producer or Producer(Link(self._cluster, self._stop))
         try:
             self._producer.deliver(topic, messages, partial(self._on_oversized, topic))
-        except BaseException as error:
-            self.close()  # A batch is in doubt, and the next must not pass for it.
-            failed = f"cannot write to {topic} at {self._cluster.address}"
-            if isinstance(error, errors.AuthorizationError):
-                raise HabitusError(f"{failed}: no authorization: {error}") from error
-            if isinstance(error, errors.KafkaError | StuckError):
-                raise UnavailableError(f"{failed}: {error}") from error
+        except BaseException:
+            self.close()
             raise
 
-
-def _refuse_oversized(topic: str) -> None:
-    raise errors.KafkaError("a record is too large for its max.message.bytes")
+    def _refuse_oversized(self, topic: str) -> None:
+        raise UnavailableError(
+            f"cannot write to {topic} at {self._cluster.address}: "
+            "a record is too large for its max.message.bytes"
+        )

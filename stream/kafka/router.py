@@ -18,6 +18,8 @@ from stream.kafka.cluster import Cluster, MissingTopicError, partitions_of
 from stream.kafka.publisher import Publisher
 from stream.kafka.routing import Routing
 from stream.kafka.sources import Sources
+from stream.kafka.wire.fetcher import Fetcher
+from stream.kafka.wire.link import Link
 
 log = logging.getLogger(__name__)
 
@@ -47,12 +49,22 @@ class Router(Duty):
         with (
             client_errors(self.name),
             closing(Publisher(cluster, self.stop)) as publisher,
-            closing(Sources(cluster, topics, journal_topic, self._skipped, on_gap)) as sources,
+            closing(Link(cluster, self.stop)) as link,
+            closing(
+                Sources(
+                    cluster,
+                    Fetcher(link, topics, with_headers=routing.wants_headers),
+                    topics,
+                    journal_topic,
+                    self._skipped,
+                    on_gap,
+                )
+            ) as sources,
         ):
             next_check_s = next_note_s = 0.0
             while not self.stop.is_set():
                 self.beat()
-                fetched = sources.fetch(with_headers=routing.wants_headers)
+                fetched = sources.fetch()
                 now_s = time.monotonic()
                 if checking := now_s >= next_check_s:
                     next_check_s = now_s + _CHECK_EVERY_S

@@ -7,14 +7,16 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
+from state.arrays import Array
 from stream import journal
 from stream.config import Config
 from stream.decode.decoder import events_decoder, side_decoders
 from stream.decode.json import JsonParser
 from stream.decode.parsed import places
-from stream.decode.presets import Headers, structured_cloudevent
+from stream.decode.presets import structured_cloudevent
 from stream.journal import Record, Span, Topic
 from stream.kafka.cluster import LARGEST_MESSAGE_BYTES
+from stream.kafka.wire.reading import Headers
 from stream.rejections import RAW_CHARACTERS, rejections
 
 LARGEST_INPUT_BYTES = 4 << 20
@@ -29,7 +31,7 @@ class Fetched:
     partition: int
     start: int
     end: int
-    offsets: list[int] = field(default_factory=list)
+    offsets: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     values: list[bytes] = field(default_factory=list)
     at_end_us: int | None = None
     headers: list[Headers] = field(default_factory=list)
@@ -46,7 +48,7 @@ class Fetched:
 
     def halves(self) -> list["Fetched"]:
         half = len(self.offsets) // 2
-        middle = self.offsets[half]
+        middle = int(self.offsets[half])
         return [
             self._part(self.start, middle, slice(half)),
             self._part(middle, self.end, slice(half, None)),
@@ -134,4 +136,4 @@ def _too_large(fetched: Fetched) -> pl.DataFrame:
     (value,) = fetched.values
     reason = f"too large: the message has {len(value):,} bytes; split it"
     raw = pl.Series([value[:RAW_CHARACTERS].decode(errors="backslashreplace")])
-    return rejections(places(fetched.origin, np.array(fetched.offsets)), pl.lit(reason), raw)
+    return rejections(places(fetched.origin, fetched.offsets), pl.lit(reason), raw)

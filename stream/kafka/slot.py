@@ -26,7 +26,7 @@ JOURNAL_MARGIN_S = 24 * 3600
 """The journal is kept this far behind the checkpoints, to repair a store that loses commits."""
 _TRIM_EVERY_S = 600
 _MOST_RECORDS = 64
-_BATCH_BYTES = 2 << 20
+_BATCH_BYTES = 1 << 20
 _BACKLOG_BYTES = 256 << 10
 _FETCHED_AHEAD_KB = 8192
 _GATHERING_S = 0.05

@@ -2,25 +2,31 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_END,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
 from state.errors import HabitusError
 from stream.block import EventBlock
 from stream.journal import Topic
-from stream.kafka.clients import REFUSALS, poll
+from stream.kafka.clients import REFUSALS
 from stream.kafka.cluster import TIMEOUT_MS, Cluster, Partition, partitions_of
 from stream.kafka.pacing import Pace
 from stream.kafka.routing import Fetched
+from stream.kafka.wire.fetcher import Fetcher
 
 log = logging.getLogger(__name__)
 
-_MOST_MESSAGES, _SLICE_MESSAGES = 20_000, 500
+_BACKLOG_MESSAGES, _MOST_NOTICES = 20_000, 100
 
 
 @dataclass
@@ -33,7 +39,7 @@ class _Owned:
 
 
 class Sources:
-    """A member of the routers' group.
+    """A member of the routers' group. Its consumer stays paused, and `fetcher` does the reading.
 
     A committed offset carries a stamp: the ids of its topic and of the journal that holds what
     is before it, and the event time reached, by which routers keep pace with each other.
@@ -43,12 +49,13 @@ class Sources:
     def __init__(
         self,
         cluster: Cluster,
+        fetcher: Fetcher,
         topics: Sequence[Topic],
         journal: Topic,
         skipped: Mapping[str, int],
         on_gap: str,
     ) -> None:
-        self._cluster, self._journal = cluster, journal
+        self._cluster, self._fetcher, self._journal = cluster, fetcher, journal
         self._skipped, self._on_gap = skipped, on_gap
         self._topics = {topic.name: topic for topic in topics}
         self._of_events = partitions_of(topic for topic in topics if not topic.side)
@@ -61,12 +68,6 @@ class Sources:
                 session_timeout_ms=cluster.session_timeout_ms,
                 heartbeat_interval_ms=cluster.session_timeout_ms // 10,
                 enable_auto_commit=False,
-                enable_auto_offset_store=False,
-                enable_partition_eof=True,
-                auto_offset_reset="error",
-                isolation_level="read_committed",
-                fetch_queue_backoff_ms=10,
-                queued_min_messages=_MOST_MESSAGES,
             )
         )
         self._consumer.subscribe([*self._topics], self._assigned, self._revoked, self._revoked)
@@ -76,31 +77,14 @@ class Sources:
         """Whether there is a backlog, and another partition that could run ahead of it."""
         return len(self._of_events) > 1 and self._slowest_us() is not None
 
-    def fetch(self, *, with_headers: bool) -> dict[Partition, Fetched]:
-        fetched: dict[Partition, Fetched] = {}
-        for message in chain.from_iterable(self._slices()):
-            error, offset = message.error(), message.offset()
-            if error and error.code() != KafkaError._PARTITION_EOF:
+    def fetch(self) -> dict[Partition, Fetched]:
+        for message in self._consumer.consume(_MOST_NOTICES, 0):  # This runs any rebalance.
+            if error := message.error():
                 _raise_unless_passing(message, error)
-                continue
-            key = message.topic(), message.partition()
-            # A rebalance during the poll may have taken the partition away, or rewound it.
-            if key not in fetched and key in self._owned:
-                fetched[key] = self._nothing(key)
-            if (part := fetched.get(key)) is None or offset < part.end:
-                continue
-            if error:  # The end may lie past the last message, behind transaction markers.
-                part.end = offset
-                continue
-            part.end = offset + 1
-            part.offsets.append(offset)
-            part.values.append(message.value() or b"")
-            if with_headers:
-                part.headers.append(message.headers())
+        wanted = {key: s.next_offset for key, s in self._owned.items() if not s.paused}
         return {
-            key: part
-            for key, part in fetched.items()
-            if part.end > part.start and key in self._owned
+            key: replace(self._nothing(key), **taken._asdict())
+            for key, taken in self._fetcher.fetch(wanted).items()
         }
 
     def note_ends(self, fetched: dict[Partition, Fetched]) -> None:
@@ -115,7 +99,7 @@ class Sources:
         self._others_us = [
             time_us
             for key, (offset, time_us) in others.items()
-            if self._ends[key] - offset > _MOST_MESSAGES
+            if self._ends[key] - offset > _BACKLOG_MESSAGES
         ]
 
     def measure(self, events: EventBlock) -> None:
@@ -130,11 +114,8 @@ class Sources:
         for key, part in fetched.items():
             self._owned[key].next_offset = part.end
         slowest_us = self._slowest_us()
-        for key, state in self._owned.items():
-            if state.pace.is_ahead(slowest_us, len(self._of_events)) != state.paused:
-                state.paused = not state.paused
-                switch = self._consumer.pause if state.paused else self._consumer.resume
-                switch([TopicPartition(*key)])
+        for state in self._owned.values():
+            state.paused = state.pace.is_ahead(slowest_us, len(self._of_events))
 
     def commit(self) -> None:
         """A commit that is lost does no harm: readers cut what is journalled twice."""
@@ -147,13 +128,6 @@ class Sources:
 
     def close(self) -> None:
         self._consumer.close()
-
-    def _slices(self) -> Iterator[list[Any]]:
-        """Poll in small slices, each of which uses the last one's memory while it is in cache."""
-        yield (messages := poll(self._consumer, _SLICE_MESSAGES))
-        for _ in range(_MOST_MESSAGES // _SLICE_MESSAGES - 1):
-            if len(messages) == _SLICE_MESSAGES:
-                yield (messages := self._consumer.consume(_SLICE_MESSAGES, 0))
 
     def _slowest_us(self) -> int | None:
         backlogged = [
@@ -194,8 +168,8 @@ class Sources:
                 offset = self._skipped.get(self._topics[key[0]].lane(key[1]), 0)
             start = min(max(offset, first[key]), self._ends[key])
             owned[key] = _Owned(start, rewound_from=offset if offset > start else None)
-        consumer.assign([TopicPartition(*key, state.next_offset) for key, state in owned.items()])
-        consumer.resume(partitions)  # A pause outlives the assignment that it was made in.
+        consumer.assign([TopicPartition(*key, OFFSET_END) for key in keys])
+        consumer.pause(partitions)
         self._owned = owned
         log.info("router: reading %d partitions", len(owned))
 
@@ -217,9 +191,9 @@ class Sources:
 
 
 def _raise_unless_passing(message: Message, error: KafkaError) -> None:
-    """The client gets over most errors by itself. It stops fetching after these."""
+    """The client gets over most errors by itself. No retry cures these."""
     if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
         raise HabitusError(f"Kafka does not let the worker read {message.topic()}")
-    if error.fatal() or error.code() in (KafkaError._AUTO_OFFSET_RESET, *REFUSALS):
+    if error.fatal() or error.code() in REFUSALS:
         raise KafkaException(error)
     log.warning("router: %s", error.str())

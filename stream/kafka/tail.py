@@ -5,39 +5,37 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
-from kafka import KafkaConsumer, TopicPartition
-
 from stream.journal import Topic
-from stream.kafka.cluster import Cluster, MissingTopicError
+from stream.kafka.cluster import Cluster, MissingTopicError, partitions_of
+from stream.kafka.wire.fetcher import Fetcher, OutOfRangeError
+from stream.kafka.wire.link import Link
 
 log = logging.getLogger(__name__)
+
+_CHECK_EVERY_S = 1.0
 
 
 def tail(cluster: Cluster, name: str, *, from_start: bool, follow: bool) -> Iterator[list[bytes]]:
     """Yield the messages of one of the deployment's topics, in batches. Join no group."""
     name = name.removeprefix(cluster.name(""))
     topic = _find(cluster, cluster.name(name), wait=follow and name in cluster.outputs)
-    partitions = [TopicPartition(topic.name, number) for number in range(topic.partitions)]
+    partitions = partitions_of([topic])
     ends = cluster.end_offsets(partitions)
-    starts = cluster.first_offsets(partitions) if from_start else ends
-    settings = {
-        "isolation_level": "read_committed",
-        "auto_offset_reset": "earliest",
-        "allow_auto_create_topics": False,
-    }
-    with (
-        cluster.errors(),
-        closing(KafkaConsumer(**cluster.kafka_python_settings(), **settings)) as consumer,
-    ):
-        consumer.assign(partitions)
-        for partition in partitions:
-            consumer.seek(partition, starts[partition])
-        while follow or any(consumer.position(p) < ends[p] for p in partitions):
-            batches = consumer.poll(timeout_ms=500, max_records=5000).values()
-            if values := [message.value or b"" for batch in batches for message in batch]:
-                yield values
-            else:
-                cluster.end_offsets(partitions)  # A poll is as silent when the broker is gone.
+    offsets = cluster.first_offsets(partitions) if from_start else dict(ends)
+    with closing(Link(cluster)) as link:
+        fetcher, next_check_s = Fetcher(link, [topic]), time.monotonic() + _CHECK_EVERY_S
+        while follow or any(offsets[key] < ends[key] for key in partitions):
+            try:
+                fetched = fetcher.fetch(offsets)
+            except OutOfRangeError as error:
+                offsets |= cluster.first_offsets([error.partition])
+                continue
+            for key, taken in fetched.items():
+                offsets[key] = taken.end
+                yield taken.values
+            if not fetched and time.monotonic() >= next_check_s:
+                next_check_s = time.monotonic() + _CHECK_EVERY_S
+                cluster.end_offsets(partitions)  # A fetch is as silent when the broker is gone.
 
 
 def _find(cluster: Cluster, name: str, *, wait: bool) -> Topic:

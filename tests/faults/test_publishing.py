@@ -17,9 +17,9 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from state.errors import UnavailableError
 from state.packed import Packed
-from stream.kafka import link, producer
-from stream.kafka.batches import Messages, Stamp
 from stream.kafka.publisher import Publisher
+from stream.kafka.wire import link, producer
+from stream.kafka.wire.writing import Messages, Stamp
 from tests.faults.deployment import wait_for
 
 

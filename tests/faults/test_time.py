@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from stream import journal
 from stream.kafka import pacing, sources
 from stream.kafka.router import Router
+from stream.kafka.wire import fetcher
 from tests.faults.deployment import write_lines
 from tests.faults.events import crowd, daily, day_text, event, first_hour
 from tests.faults.results import DAY_LEVEL, assert_same, standing
@@ -87,10 +88,11 @@ def test_pacing_bounds_the_events_that_wait_for_a_slower_partition(deploy, monke
     allowance, batch, days = 2000, 500, 200
     monkeypatch.setattr(pacing, "EVENTS_AHEAD", 2 * allowance)
     monkeypatch.setattr(pacing, "_LEAST_SHARE", 0)
-    monkeypatch.setattr(sources, "_MOST_MESSAGES", batch)
+    monkeypatch.setattr(sources, "_BACKLOG_MESSAGES", batch)
+    monkeypatch.setattr(fetcher, "_FETCH_BYTES", 1)  # A fetch is then one batch.
     deployment = deploy(partitions=2)
-    deployment.produce(daily(crowd(400), range(days)), partition=0)
-    deployment.produce(daily(crowd(100), range(days)), partition=1)
+    deployment.produce(daily(crowd(400), range(days)), partition=0, batch_num_messages=batch)
+    deployment.produce(daily(crowd(100), range(days)), partition=1, batch_num_messages=batch)
     deployment.cluster.create_own_topics()
     router = Router(deployment.config, deployment.cluster, [deployment.topic], "earliest")
     router.start()

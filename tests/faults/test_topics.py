@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from contextlib import closing
 
+import numpy as np
 import polars as pl
 import psutil
 import pytest
@@ -180,7 +181,7 @@ def test_a_topic_made_again_with_fewer_or_more_records_hides_none(deploy):
 def test_a_router_interleaves_partitions_by_time_and_keeps_the_order_of_each():
     topic, hours = Topic("events", "id", 2), [(1, 5, 3, 6), (2, 4)]
     fetched = [
-        Fetched(topic, n, 0, len(own), [*range(len(own))], [event("u", 0, hour) for hour in own])
+        Fetched(topic, n, 0, len(own), np.arange(len(own)), [event("u", 0, hour) for hour in own])
         for n, own in enumerate(hours)
     ]
     (message,) = Routing(Config({}), [topic]).encoded_records(fetched, time.time_ns() // 1000)

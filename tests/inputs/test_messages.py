@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from stream import journal
@@ -15,7 +16,7 @@ TOPIC = Topic("habitus.events", "id", 1)
 
 
 def route(values, config=None, headers=(), topic=TOPIC):
-    fetched = Fetched(topic, 0, 0, len(values), [*range(len(values))], [*map(encoded, values)])
+    fetched = Fetched(topic, 0, 0, len(values), np.arange(len(values)), [*map(encoded, values)])
     fetched.headers = list(headers)
     routing = Routing(Config(config or {}), [topic])
     return [journal.decode(record) for record in routing.encoded_records([fetched], NOW_US)]
@@ -121,12 +122,12 @@ def test_each_topic_has_its_layout():
 def test_cloudevents_come_in_headers_or_in_the_body():
     attributes = {"specversion": "1.0", "id": "1", "source": "/shop", "type": "buy"}
     attributes |= {"subject": "u", "time": "2026-03-02T08:15:00Z"}
-    headers = [(f"ce_{key}", value.encode()) for key, value in attributes.items()]
+    headers = [(f"ce_{key}".encode(), value.encode()) for key, value in attributes.items()]
     config = {"input": {"preset": "cloudevents"}}
     (record,) = route(
         [{"value": 3}, attributes | {"data": {"value": 3}}, b"\x00\xff", b""],
         config,
-        [headers, None, [*headers, ("content-type", b"application/avro")], headers],
+        [headers, [], [*headers, (b"content-type", b"application/avro")], headers],
     )
     same = ("u", "buy", "/shop 1", us(attributes["time"]))
     assert record.events.to_frame().select("user", "type", "id", "ts_us", "value").rows() == [

@@ -3,6 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from confluent_kafka import Consumer, TopicPartition
 
@@ -29,7 +30,7 @@ def test_links_go_to_the_journal_and_the_rest_to_their_topics(kafka, namespace):
         messages = consumer.consume(sent.sent, 30)
     links, *sources = ([m.value() for m in messages if m.topic() == t.name] for t in topics)
     fetched = [
-        Fetched(topic, 0, 0, len(values), [*range(len(values))], values)
+        Fetched(topic, 0, 0, len(values), np.arange(len(values)), values)
         for topic, values in zip(topics[1:], sources, strict=True)
     ]
     (record,) = map(

@@ -3,7 +3,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from stream.kafka.link import Link, StuckError
+from stream.kafka.wire.link import Link, StuckError
 from tests.server.pushing import events, messages, push, status, until, user_path
 
 

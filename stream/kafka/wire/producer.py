@@ -1,7 +1,4 @@
-"""Handing whole record batches to their partitions' leaders: in order, and each stored once.
-
-The client libraries take messages one by one, and those calls cost more than the model does.
-"""
+"""Handing record batches to their partitions' leaders: in order, and each stored once."""
 
 import time
 from collections import defaultdict
@@ -14,9 +11,9 @@ from kafka import errors
 from kafka.protocol.producer import InitProducerIdRequest, ProduceRequest
 
 from state.arrays import Array
-from stream.kafka.batches import Messages, Stamp
 from stream.kafka.cluster import TIMEOUT_MS, TOPIC_MESSAGE_BYTES, Partition
-from stream.kafka.link import Link
+from stream.kafka.wire.link import Link
+from stream.kafka.wire.writing import Messages, Stamp
 
 _BATCH_BYTES, _REQUEST_BYTES = 1_000_000, 32 << 20
 _ALL_IN_STEP = -1
@@ -38,7 +35,7 @@ class _Lane:
 
 
 class Producer:
-    """Raises kafka-python's errors and `StuckError`. After one, make another producer.
+    """After an error a batch is in doubt, and the next could pass for it: make another producer.
 
     A partition has one batch in flight at a time, so none can overtake another.
     """
@@ -50,16 +47,22 @@ class Producer:
 
     def deliver(self, topic: str, messages: Messages, on_oversized: Callable[[], None]) -> None:
         """Return once all replicas in step have the messages, less those too large for `topic`."""
-        partitions = len(self._link.patiently(partial(self._link.leaders, topic)))
-        waiting = messages.by_partition(partitions)
-        for number in waiting:
-            first = _Lane(min(_BATCH_BYTES, _REQUEST_BYTES // partitions))
-            self._lanes.setdefault((topic, number), first)
-        while waiting:
-            self._link.patiently(partial(self._send, topic, messages, waiting, on_oversized))
+        with self._link.errors(f"cannot write to {topic}"):
+            partitions = self._link.patiently(partial(self._count_partitions, topic))
+            waiting = messages.by_partition(partitions)
+            for number in waiting:
+                first = _Lane(min(_BATCH_BYTES, _REQUEST_BYTES // partitions))
+                self._lanes.setdefault((topic, number), first)
+            while waiting:
+                self._link.patiently(partial(self._send, topic, messages, waiting, on_oversized))
 
     def close(self) -> None:
         self._link.close()
+
+    def _count_partitions(self, topic: str) -> int:
+        if not (leaders := self._link.leaders(topic)):
+            raise errors.UnknownTopicOrPartitionError
+        return len(leaders)
 
     def _identify(self) -> tuple[int, int]:
         request = InitProducerIdRequest(
@@ -115,7 +118,7 @@ class Producer:
             outcomes[number] = errors.LeaderNotAvailableError()
             if len(batch) > TOPIC_MESSAGE_BYTES:  # Far past that, a broker would just hang up.
                 outcomes[number] = errors.MessageSizeTooLargeError()
-            elif number < len(leaders) and leaders[number] >= 0:
+            elif leaders.get(number, -1) >= 0:
                 by_leader[leaders[number]].append(_Part(index=number, records=batch))
 
         asked = {

@@ -1,9 +1,5 @@
-"""Kafka's record batches, written without a Python call for each message.
+"""Putting messages into record batches."""
 
-The layout is that of magic 2, under "Record Batch" in Kafka's documentation.
-"""
-
-import struct
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +7,18 @@ from crc32c import crc32c
 
 from state.arrays import Array, inlined, kernel
 from state.packed import Packed
+from stream.kafka.wire.layout import (
+    CHECKED_FROM,
+    COUNTED_FROM,
+    HEADER,
+    HEADER_BYTES,
+    MAGIC,
+    put_bytes,
+    put_varint,
+    varint_size,
+)
 
-_UNCHECKED, _CHECKED = struct.Struct(">qiibI"), struct.Struct(">hiqqqhii")
-"""The header's fields up to its checksum, and those that the checksum covers."""
-_HEADER_BYTES = _UNCHECKED.size + _CHECKED.size
-_UNCOUNTED_BYTES = 12  # A batch's length leaves out itself and the offset before it.
 _FRAMING_BYTES = 23  # The most that a record adds to its key and value.
-_MAGIC = 2
 
 
 class Stamp(NamedTuple):
@@ -46,11 +47,10 @@ class Messages(NamedTuple):
     ) -> tuple[memoryview, int]:
         """Encode the first of `rows`, and as many more as fit. Also return how many that is."""
         data, count = _records(_flat(self.keys), _flat(self.values), rows, most_bytes)
-        batch = data.data
-        _CHECKED.pack_into(batch, _UNCHECKED.size, 0, count - 1, time_ms, time_ms, *stamp, count)
-        checksum = crc32c(batch[_UNCHECKED.size :])
-        _UNCHECKED.pack_into(batch, 0, 0, len(batch) - _UNCOUNTED_BYTES, -1, _MAGIC, checksum)
-        return batch, count
+        header, length = data[:HEADER_BYTES].view(HEADER), len(data) - COUNTED_FROM
+        header[0] = (0, length, -1, MAGIC, 0, 0, count - 1, time_ms, time_ms, *stamp, count)
+        header["checksum"] = crc32c(data[CHECKED_FROM:].data)
+        return data.data, count
 
 
 class _Flat(NamedTuple):
@@ -67,26 +67,26 @@ def _flat(texts: Packed) -> _Flat:
 @kernel
 def _records(keys: _Flat, values: _Flat, rows: Array, most_bytes: int) -> tuple[Array, int]:
     """Write records behind room for the header. All have the batch's time, and no headers."""
-    count, room = 0, _HEADER_BYTES
+    count, room = 0, HEADER_BYTES
     for row in rows:
         size = _size(keys, row) + _size(values, row) + _FRAMING_BYTES
         if count and room + size > most_bytes:
             break
         count, room = count + 1, room + size
 
-    out, at = np.empty(room, np.uint8), _HEADER_BYTES
+    out, at = np.empty(room, np.uint8), HEADER_BYTES
     for place, row in enumerate(rows[:count]):
         key_size, value_size = _size(keys, row), _size(values, row)
         fields = (0, 0, place, key_size if key_size else -1)  # Attributes, time, offset, key.
-        size = key_size + _varint_size(value_size) + value_size + 1
+        size = key_size + varint_size(value_size) + value_size + 1
         for field in fields:
-            size += _varint_size(field)
-        at = _put_varint(out, at, size)
+            size += varint_size(field)
+        at = put_varint(out, at, size)
         for field in fields:
-            at = _put_varint(out, at, field)
+            at = put_varint(out, at, field)
         at = _put_text(out, at, keys, row)
-        at = _put_text(out, _put_varint(out, at, value_size), values, row)
-        at = _put_varint(out, at, 0)
+        at = _put_text(out, put_varint(out, at, value_size), values, row)
+        at = put_varint(out, at, 0)
     return out[:at], count
 
 
@@ -97,29 +97,7 @@ def _size(texts: _Flat, row: int) -> int:
 
 @inlined
 def _put_text(out: Array, at: int, texts: _Flat, row: int) -> int:
-    text = texts.data[texts.bounds[row] : texts.bounds[row + 1]]
-    target = out[at:]
-    for index in range(len(text)):
-        target[index] = text[index]
-    return at + len(text)
-
-
-@inlined
-def _varint_size(number: int) -> int:
-    size = 1
-    while number >> 7 * size - 1 > 0:
-        size += 1
-    return size
-
-
-@inlined
-def _put_varint(out: Array, at: int, number: int) -> int:
-    zigzag = number << 1 ^ number >> 63
-    while zigzag >= 0x80:
-        out[at] = zigzag & 0x7F | 0x80
-        at, zigzag = at + 1, zigzag >> 7
-    out[at] = zigzag
-    return at + 1
+    return put_bytes(out, at, texts.data[texts.bounds[row] : texts.bounds[row + 1]])
 
 
 @kernel
