@@ -20,7 +20,7 @@ from stream.block import NO_EVENTS, EventBlock
 PLACE = pl.Schema({"origin": pl.String, "offset": pl.Int64, "line": pl.Int32})
 """Where a row came from: `events.csv line` and 17, say. `line` counts within a message, or is 0."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Topic(msgspec.Struct, frozen=True):

@@ -48,7 +48,7 @@ class _Node:
             if values[0] is None and values.count(None) == len(values):
                 continue
             if node.members:
-                yield from node.values(_cells(values, len(node.members)), len(node.members))
+                yield from node.values(_members(values, len(node.members)), len(node.members))
                 if not node.fields or str not in set(map(type, values)):
                     continue
                 values = [value if isinstance(value, str) else None for value in values]
@@ -154,7 +154,7 @@ class JsonParser:
         return pl.Series(list(map(value_text, values)), dtype=pl.String)
 
 
-def _cells(values: list[Any], width: int) -> list[Any]:
+def _members(values: list[Any], width: int) -> list[Any]:
     """List the members of one value after another. Those of a value that is no object are null."""
     nothing = (None,) * width
     rows = (astuple(value) if isinstance(value, msgspec.Struct) else nothing for value in values)

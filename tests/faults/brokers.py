@@ -4,11 +4,16 @@ import shutil
 import signal
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import cycle
 from pathlib import Path
 from types import SimpleNamespace
 
+from confluent_kafka import ElectionType
+
+from stream.kafka.cluster import partitions_of
+from stream.kafka.wire.fetcher import Fetcher
+from stream.kafka.wire.link import Link
 from tests.faults.deployment import PATIENCE_S, Deployment, Feed
 from tests.faults.results import assert_same
 from tools import services
@@ -23,7 +28,7 @@ def start_brokers(folder, stack):
     quorum = f"controller.quorum.voters=9@{controller.address}"
     listeners = f"listeners=CONTROLLER://{controller.address}"
     own = ["process.roles=controller", "node.id=9", listeners, f"advertised.{listeners}"]
-    controller.settings = [quorum, *own, "num.partitions=4"]
+    controller.settings = [quorum, *own, "num.partitions=4", "auto.leader.rebalance.enable=false"]
     stack.enter_context(controller)
     brokers = [services.Kafka(folder / f"broker-{number}") for number in range(3)]
     for number, broker in enumerate(brokers):
@@ -39,13 +44,47 @@ def in_step(deployment):
     return all(len(part.isrs) == 3 for topic in topics for part in topic.partitions.values())
 
 
-def strike(deployment, broker, how, lines):
+class Follower:
+    """A fetcher of the events that nothing restarts, as a router's other troubles would its own."""
+
+    def __init__(self, deployment, link):
+        self._deployment, self._link = deployment, link
+        topics = deployment.cluster.topics([deployment.topic])
+        self._fetcher, self._offsets = (
+            Fetcher(link, topics),
+            dict.fromkeys(partitions_of(topics), 0),
+        )
+
+    def catch_up(self):
+        self._fetch_until(lambda: sum(self._offsets.values()) == self._deployment.sent)
+
+    def check_it_finds_moved_leaders(self):
+        """Brokers that are back take their partitions again, and those that lose them stay up."""
+        admin, topic = self._deployment.admin, self._deployment.topic
+        parts = admin.list_topics(topic, timeout=PATIENCE_S).topics[topic].partitions
+        preferred = {number: part.replicas[0] for number, part in parts.items()}
+        assert self._link.leaders(topic) != preferred
+        admin.elect_leaders(ElectionType.PREFERRED).result(PATIENCE_S)
+        self._fetch_until(lambda: self._link.leaders(topic) == preferred)
+
+    def _fetch_until(self, done):
+        deadline_s = time.monotonic() + 60
+        while not done():
+            assert time.monotonic() < deadline_s, "the fetcher is stuck"
+            self._offsets |= {
+                k: taken.end for k, taken in self._fetcher.fetch(self._offsets).items()
+            }
+
+
+def strike(deployment, follower, broker, how, lines):
     """With the broker away, take more input, and hand the readers to the worker that stood by."""
     deployment.wait(lambda: in_step(deployment), "three copies of everything")
     deployment.produce(lines[: len(lines) // 2], burst=25)
+    follower.catch_up()
     broker.send(how)
     started_s = time.monotonic()
     deployment.produce(lines[len(lines) // 2 :])
+    follower.catch_up()
     deployment.catch_up()
     print(f"{how.name} of {broker.folder.name}: caught up in {time.monotonic() - started_s:.0f} s")
     deployment.stop(deployment.wait(deployment.owner, "an owner"))
@@ -73,9 +112,12 @@ def main():
         for _ in range(2):
             deployment.start()
         deployment.settle()
+        follower = Follower(deployment, stack.enter_context(closing(Link(deployment.cluster))))
         share = -(-len(feed.lines) // len(FAULTS))
         for how, broker in zip(FAULTS, cycle(brokers)):
-            strike(deployment, broker, how, feed.lines[deployment.sent :][:share])
+            strike(deployment, follower, broker, how, feed.lines[deployment.sent :][:share])
+        deployment.wait(lambda: in_step(deployment), "three copies of everything")
+        follower.check_it_finds_moved_leaders()
         assert_same(deployment.results(feed), feed.clean)
     print(f"{len(FAULTS)} failures of a broker made no difference to day-level results.")
     shutil.rmtree(folder)

@@ -4,6 +4,7 @@ import random
 import time
 from contextlib import closing, suppress
 
+import polars as pl
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from kafka.record.default_records import DefaultRecordBatchBuilder
@@ -11,6 +12,7 @@ from kafka.record.legacy_records import LegacyRecordBatchBuilder
 
 from state.errors import UnavailableError
 from stream.kafka.cluster import partitions_of
+from stream.kafka.publisher import Publisher
 from stream.kafka.tail import tail
 from stream.kafka.wire import link, reading
 from stream.kafka.wire.fetcher import Fetcher, OutOfRangeError
@@ -161,6 +163,23 @@ def test_partitions_with_a_backlog_take_turns(deploy):
         deployment.produce([b"x" * 300_000] * 12, key=lambda _: None, partition=partition)
     fetches = read_all(deployment)
     assert {number for fetched in fetches[:3] for number in fetched} == {*range(8)}
+
+
+def test_a_backlog_does_not_keep_another_topic_waiting(deploy):
+    deployment = deploy(partitions=4)
+    for partition in range(3):  # The fourth is never served.
+        deployment.produce([b"x" * 300_000] * 30, key=lambda _: None, partition=partition)
+    deployment.create("profiles")
+    cluster, side = deployment.cluster, deployment.cluster.name("profiles")
+    with closing(Publisher(cluster)) as publisher:
+        publisher.publish(side, pl.DataFrame({"user": ["u" * 500_000]}))
+    topics = cluster.topics([deployment.topic, side])
+    offsets = dict.fromkeys(partitions_of(topics), 0)
+    with closing(Link(cluster)) as own:
+        fetcher = Fetcher(own, topics)
+        for _ in range(2):
+            offsets |= {key: taken.end for key, taken in fetch_some(fetcher, offsets).items()}
+    assert offsets[side, 0] == 1
 
 
 def test_an_offset_that_is_gone_is_an_error_which_tail_gets_over(deploy):

@@ -3,6 +3,7 @@
 import json
 import random
 import threading
+import time
 from contextlib import closing
 
 import numpy as np
@@ -137,6 +138,16 @@ def test_sequence_numbers_wrap_as_the_broker_expects(deployment, publisher, monk
     for start in range(0, 20, 5):
         publisher.publish(deployment.topic, numbered(start, start + 5))
     assert numbers(deployment) == [*range(20)]
+
+
+def test_a_publisher_learns_of_topics_after_a_long_pause(deployment, publisher, monkeypatch):
+    publisher.publish(deployment.topic, numbered(0, 5))
+    deployment.create("scores")
+    monotonic = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 570)
+    for name in ("events", "scores"):
+        publisher.publish(deployment.cluster.name(name), numbered(5, 10))
+    assert numbers(deployment) == [*range(10)] and len(deployment.messages("scores")) == 5
 
 
 def test_a_missing_topic_is_named_and_not_made(deployment, monkeypatch):

@@ -42,7 +42,7 @@ class Fetcher:
         self._names = {UUID(topic.id): name for name, topic in self._topics.items()}
         self._asked: dict[int, tuple[Future, dict[Partition, int]]] = {}
         self._resting_until_s: dict[int, float] = {}
-        self._served_at_s: dict[Partition, float] = {}
+        self._served_at_s: defaultdict[str | Partition, float] = defaultdict(lambda: -math.inf)
 
     def fetch(self, offsets: Mapping[Partition, int]) -> dict[Partition, Taken]:
         """Wait briefly, and return what has come of the committed messages from `offsets` on."""
@@ -58,14 +58,16 @@ class Fetcher:
                 asked, own = self._asked.pop(leader)
                 for key, part in self._answers(leader, asked):
                     if own[key] == offsets.get(key) and (found := self._take(key, own[key], part)):
-                        taken[key], self._served_at_s[key] = found, time.monotonic()
+                        taken[key] = found
+                        self._served_at_s[key] = self._served_at_s[key[0]] = time.monotonic()
         return taken
 
     def _by_leader(self, offsets: Mapping[Partition, int]) -> dict[int, dict[Partition, int]]:
-        """A broker fills its answer in the order asked, so those served last go last."""
+        """A broker fills its answer in the order asked, so topics and partitions take turns."""
         leaders = {name: self._link.leaders(name) for name in {name for name, _ in offsets}}
         shares: dict[int, dict[Partition, int]] = defaultdict(dict)
-        for name, number in sorted(offsets, key=lambda key: self._served_at_s.get(key, -math.inf)):
+        served_at_s = self._served_at_s
+        for name, number in sorted(offsets, key=lambda k: (served_at_s[k[0]], served_at_s[k])):
             if number in leaders[name] and self._link.topic_id(name) != self._topics[name].id:
                 raise UnavailableError(f"{name} has been deleted and made again")
             if (leader := leaders[name].get(number, -1)) >= 0:
@@ -78,7 +80,11 @@ class Fetcher:
             share = max(_FETCH_BYTES // self._topics[name].partitions, _LEAST_PARTITION_BYTES)
             parts[name].append(
                 _Topic.FetchPartition(
-                    partition=number, fetch_offset=offset, partition_max_bytes=share
+                    partition=number,
+                    fetch_offset=offset,
+                    partition_max_bytes=share,
+                    # Without this, a broker that has stopped leading would go on answering.
+                    current_leader_epoch=self._link.leader_epoch((name, number)),
                 )
             )
         return FetchRequest(
@@ -118,6 +124,7 @@ class Fetcher:
             return None
         aborted = [(t.producer_id, t.first_offset) for t in part.aborted_transactions or ()]
         try:
-            return take(part.records, start, aborted, with_headers=self._with_headers)
+            taken = take(part.records, start, aborted, with_headers=self._with_headers)
         except ValueError as error:
             raise HabitusError(f"cannot read {place} from offset {start} on: {error}") from error
+        return taken if taken.end > start else None

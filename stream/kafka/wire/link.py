@@ -14,11 +14,12 @@ from kafka.future import Future
 from kafka.net import KafkaConnectionManager, NetworkSelector
 
 from state.errors import HabitusError, UnavailableError
-from stream.kafka.cluster import FROZEN_MS, Cluster
+from stream.kafka.cluster import FROZEN_MS, TIMEOUT_MS, Cluster, Partition
 
 PATIENCE_S, STOPPING_PATIENCE_S = 30, 5
 """How long to go on with no progress."""
 BACKOFF_MS = 100
+_NEVER_MS = 100 * 365 * 24 * 3_600_000
 _LARGEST_ANSWER_BYTES, _READ_BYTES = 100 << 20, 1 << 20
 
 Result = TypeVar("Result")
@@ -41,6 +42,8 @@ class Link:
             receive_message_max_bytes=_LARGEST_ANSWER_BYTES,
             request_timeout_ms=FROZEN_MS,
             reconnect_backoff_max_ms=1000,
+            # After a long pause, it would close a connection under the request that ends the pause.
+            connections_max_idle_ms=_NEVER_MS,
         )
         self._metadata = self._brokers.cluster
         self._metadata.config["allow_auto_create_topics"] = False
@@ -100,6 +103,9 @@ class Link:
             self.refresh()
         return leaders
 
+    def leader_epoch(self, partition: Partition) -> int:
+        return int(self._metadata.leader_epoch_for_partition(TopicPartition(*partition)))
+
     def topic_id(self, topic: str) -> str:
         return str(self._metadata.topic_id(topic))
 
@@ -119,10 +125,17 @@ class Link:
 
 
 class _Brokers(KafkaConnectionManager):  # type: ignore[misc]
-    """kafka-python reads 4 KiB at a time, and after each read waits for the interpreter lock."""
+    def least_loaded_node(self) -> Any:
+        """Ask the broker that spoke last. One that is frozen would seem the least loaded."""
+        ready = [each for each in self.least_used_connections() if not each.paused]
+        latest = max(ready, key=lambda each: each.transport.last_read, default=None)
+        return latest.node_id if latest else super().least_loaded_node()
 
-    async def _build_transport(self, *arguments: Any, **keywords: Any) -> Any:
-        transport = await super()._build_transport(*arguments, **keywords)
+    async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
+        # The TLS handshake has no time limit of its own.
+        building = self.call_soon(super()._build_transport, node, timeout_at)
+        transport = await self.wait_for(building, TIMEOUT_MS)
+        # It would read 4 KiB at a time, and after each read wait for the interpreter lock.
         transport._sock_recv = partial(_received, transport._sock)
         return transport
 

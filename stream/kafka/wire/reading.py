@@ -49,24 +49,30 @@ def take(
     """
     data = np.frombuffer(fetched, np.uint8)
     places = _whole_batches(data)
-    heads = np.ndarray(max(len(data) - HEADER_BYTES + 1, 0), HEADER, data, strides=(1,))[
-        places[:-1]
-    ]
-    wanted = np.flatnonzero(_committed(heads, aborted))
-    starts, ends, last = places[wanted] + HEADER_BYTES, places[wanted + 1], len(heads) - 1
-    if (codecs := heads["attributes"][wanted] & CODEC_BITS).any():
+    if len(places) == 1:
+        return Taken(start, np.zeros(0, np.int64), [], [])
+    heads = _heads(data, places[:-1])
+    is_wanted = _committed(heads, aborted)
+    # The batches to leave out are read as empty ones.
+    starts, ends = np.where(is_wanted, places[:-1] + HEADER_BYTES, places[1:]), places[1:]
+    if (codecs := (heads["attributes"] & CODEC_BITS) * is_wanted).any():
         data, starts, ends = _unpacked(fetched, starts, ends, codecs)
-        last = wanted[len(starts) - 1] if len(starts) < len(wanted) else last
-    end = (
-        int(heads["first_offset"][last] + heads["last_offset_delta"][last] + 1) if len(heads) else 0
-    )
+    last = heads[len(starts) - 1]
+    end = max(int(last["first_offset"] + last["last_offset_delta"]) + 1, start)
 
-    first_offsets = heads["first_offset"][wanted].astype(np.int64)
+    first_offsets = heads["first_offset"].astype(np.int64)
     offsets, listed = _records(data, starts, ends, first_offsets, start, with_headers)
     if not with_headers:
-        return Taken(max(start, end), offsets, _values(listed.data), [])
+        return Taken(end, offsets, _values(listed.data), [])
     pairs = _values_and_headers(listed.data)
-    return Taken(max(start, end), offsets, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
+    return Taken(end, offsets, [pair[0] for pair in pairs], [pair[1] for pair in pairs])
+
+
+def _heads(data: Array, places: Array) -> Array:
+    """Return the headers that begin at these places, from a view that has one at every byte."""
+    everywhere: Array = np.ndarray(len(data) - HEADER_BYTES + 1, HEADER, data, strides=(1,))
+    heads: Array = everywhere[places]
+    return heads
 
 
 def _committed(heads: Array, aborted: Iterable[tuple[int, int]]) -> Array:
