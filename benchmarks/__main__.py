@@ -46,7 +46,7 @@ _GROUPS: dict[str, tuple[Row, ...]] = {
         interfaces.shapes,
         scale.faust,
     ),
-    "slow": (population.millions, population.years, scale.tenfold),
+    "slow": (throughput.long_stream, population.millions, population.years, scale.tenfold),
 }
 _DEFAULT = ["targets", "timings"]
 _OUTSIDE_SETTINGS = ("HABITUS_", "Quix__", "BYTEWAX_")

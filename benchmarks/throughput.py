@@ -103,10 +103,16 @@ def _race(
 
 
 def _against_python_peers(
-    bench: Bench, report: Report, ours: Habitus, batch: int, must: float, aim: float
+    bench: Bench,
+    report: Report,
+    ours: Habitus,
+    batch: int,
+    must: float,
+    aim: float,
+    shape: tuple[int, int] = SHORT,
 ) -> None:
     peers = bench.available([QUIX, BYTEWAX], report)
-    _race(bench, report, [ours, *peers], bench.workload(*SHORT), batch)
+    _race(bench, report, [ours, *peers], bench.workload(*shape), batch)
     report.outpaces(ours.name, [peer.name for peer in peers], must, aim)
 
 
@@ -118,6 +124,11 @@ def stream(bench: Bench, report: Report) -> None:
     duplicates or late events. `drain` says what is timed.
     """
     _against_python_peers(bench, report, SAME_WORK, LARGE_BATCH, must=3, aim=5)
+
+
+def long_stream(bench: Bench, report: Report) -> None:
+    """The same as `stream`, on a campus with over three times the events."""
+    _against_python_peers(bench, report, SAME_WORK, LARGE_BATCH, must=3, aim=5, shape=LONG)
 
 
 def small_batches(bench: Bench, report: Report) -> None:
