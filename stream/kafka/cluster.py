@@ -240,9 +240,14 @@ class Cluster:
     def _administering(self) -> Iterator[Any]:
         with self._lock, self.errors():
             # The client never looks again for a coordinator or a controller that has moved.
-            self._admin._manager.cluster._coordinators.clear()
+            metadata = self._admin._manager.cluster
+            metadata._coordinators.clear()
             self._admin._controller_id = None
-            yield self._admin
+            try:
+                yield self._admin
+            except kafka_errors.UnknownBrokerIdError:
+                metadata.request_update()  # It takes five minutes to hear of a broker's return.
+                raise
 
 
 def partitions_of(topics: Iterable[Topic]) -> list[Partition]:
