@@ -11,6 +11,9 @@ import polars as pl
 from state.arrays import Array, digests, kernel, spans
 from state.hashing import LONGEST_BYTES, short_digests
 
+_FEW = 2000
+"""Fewer texts than this take less time than polars needs to plan a query."""
+
 
 class Packed(msgspec.Struct, dict=True, eq=False):
     """Texts in UTF-8, end to end. A null is an empty text."""
@@ -24,6 +27,8 @@ class Packed(msgspec.Struct, dict=True, eq=False):
 
     @staticmethod
     def of_column(texts: pl.Series) -> "Packed":
+        if len(texts) < _FEW:
+            return Packed.of_bytes([text or b"" for text in texts.cast(pl.Binary).to_list()])
         sizes = texts.str.len_bytes()
         sizes = sizes.fill_null(0) if sizes.has_nulls() else sizes
         data = texts.str.join("").cast(pl.Binary).item()

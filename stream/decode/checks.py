@@ -79,7 +79,7 @@ class Checks:
             self.reject(failed, f"bad {name}: {{}} is not a number", name)
         if found.null_count() < self.rows:  # In polars, NaN is larger than any number.
             reason = f"bad {name}: {{}} is not within ±{LARGEST_VALUE:g}"
-            self.reject(found.abs() > LARGEST_VALUE, reason, name)
+            self.reject((found > LARGEST_VALUE) | (found < -LARGEST_VALUE), reason, name)
         return found
 
     def past_instant(self, name: str) -> Array:

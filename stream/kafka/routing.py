@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from state.arrays import Array
+from state.packed import stacked
 from stream import journal
 from stream.config import Config
 from stream.decode.decoder import events_decoder, side_decoders
 from stream.decode.json import JsonParser
-from stream.decode.parsed import places
+from stream.decode.parsed import places, repeated
 from stream.decode.presets import structured_cloudevent
 from stream.journal import Record, Span, Topic
 from stream.kafka.cluster import LARGEST_MESSAGE_BYTES
@@ -109,10 +109,12 @@ class Routing:
             parts = [p for p in fetched if p.values and p.topic.name == topic]
             if not parts:
                 continue
-            part_of = np.repeat(np.arange(len(parts)), [len(part.values) for part in parts])
+            documents: list[bytes] = []
+            for part in parts:
+                documents += self._documents(part)
             parsed = parser.messages(
-                [*chain.from_iterable(map(self._documents, parts))],
-                pl.Series([part.origin for part in parts]).gather(part_of),
+                documents,
+                stacked(repeated(part.origin, len(part.values)) for part in parts),
                 np.concatenate([part.offsets for part in parts]),
             )
             for name, rows in self._decoders[topic].check(parsed, arrival_us).items():

@@ -28,9 +28,10 @@ def test_selected_rows_are_those_of_the_column(rows):
     assert Packed.of_column(column)[rows].to_column().to_list() == column[rows].to_list()
 
 
-@pytest.mark.parametrize("length", [0, 1, len(TEXTS)])
+@pytest.mark.parametrize("length", [0, 1, 7, 7000])
 def test_columns_are_packed_together_and_joined_again(length):
-    lists = [TEXTS[:length], [None] * length, TEXTS[::-1][:length]]
+    many = TEXTS * 1000
+    lists = [many[:length], [None] * length, many[::-1][:length]]
     parts = Packed.of_columns([pl.Series(texts, dtype=pl.String) for texts in lists])
     assert [part.to_column().to_list() for part in parts] == lists
     assert Packed.joined(parts).to_column().to_list() == [text for own in lists for text in own]
