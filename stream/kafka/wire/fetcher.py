@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -75,9 +75,9 @@ class Fetcher:
         return shares
 
     def _request(self, offsets: Mapping[Partition, int]) -> Any:
-        parts = defaultdict(list)
+        parts, counts = defaultdict(list), Counter(name for name, _ in offsets)
         for (name, number), offset in offsets.items():
-            share = max(_FETCH_BYTES // self._topics[name].partitions, _LEAST_PARTITION_BYTES)
+            share = max(_FETCH_BYTES // counts[name], _LEAST_PARTITION_BYTES)
             parts[name].append(
                 _Topic.FetchPartition(
                     partition=number,
